@@ -1,0 +1,3 @@
+//! Formats that others write or read: quantities, configuration and wire types.
+
+pub mod quantity;

@@ -1,0 +1,3 @@
+//! Decisions. Synchronous, with no Kubernetes client, files or clock: time is an argument.
+
+pub mod model;

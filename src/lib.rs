@@ -1,0 +1,8 @@
+//! Plimsoll places Kubernetes pods by what they will use.
+//!
+//! [`engine`] makes every decision. The other modules feed it from a cluster or
+//! from a trace, and import toward it, never out of it.
+
+pub mod api;
+pub mod cli;
+pub mod engine;
