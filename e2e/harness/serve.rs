@@ -1,0 +1,116 @@
+//! `plimsoll serve`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::cluster::{Cluster, flag};
+use super::http::{CLIENT, Reply, send, succeeds};
+use super::sandbox::{Process, free_port};
+use super::tools::plimsoll;
+use super::wait_until;
+
+#[derive(Clone)]
+pub struct ServeOptions {
+    pub port: u16,
+    /// The contents of the configuration file.
+    pub config: Value,
+    pub state_dir: Option<PathBuf>,
+    pub usage_interval: Duration,
+    pub time_scale: f64,
+}
+
+impl Default for ServeOptions {
+    fn default() -> Self {
+        Self {
+            port: free_port(),
+            config: json!({}),
+            state_dir: None,
+            usage_interval: Duration::from_millis(300),
+            time_scale: 1.0,
+        }
+    }
+}
+
+pub struct Plimsoll {
+    pub url: String,
+    pub process: Process,
+}
+
+impl Cluster {
+    /// Starts `plimsoll serve` and waits until it is ready.
+    pub fn serve(&self, options: &ServeOptions) -> Plimsoll {
+        let mut plimsoll = self.spawn_serve(options);
+        let readyz = format!("{}/readyz", plimsoll.url);
+        (plimsoll.process).wait_ready(|_| succeeds(CLIENT.get(&readyz)));
+        plimsoll
+    }
+
+    pub fn spawn_serve(&self, options: &ServeOptions) -> Plimsoll {
+        let address = format!("127.0.0.1:{}", options.port);
+        let config = (self.sandbox).write("plimsoll.yaml", options.config.to_string());
+        let mut command = plimsoll();
+        command
+            .args(["serve", "--listen", &address])
+            .args([
+                flag("kubeconfig", &self.kubeconfig),
+                flag("config", &config),
+            ])
+            .args(options.state_dir.iter().map(|dir| flag("state-dir", dir)))
+            .arg(format!("--time-scale={}", options.time_scale))
+            .arg("--usage-interval")
+            .arg(format!("{}ms", options.usage_interval.as_millis()));
+        Plimsoll {
+            url: format!("http://{address}"),
+            process: self.sandbox.spawn("plimsoll-serve", &mut command),
+        }
+    }
+}
+
+impl Plimsoll {
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Reply {
+        send(CLIENT.get(format!("{}{path}", self.url)))
+    }
+
+    #[track_caller]
+    pub fn post(&self, path: &str, body: impl Into<reqwest::Body>) -> Reply {
+        let request = CLIENT.post(format!("{}{path}", self.url));
+        send(
+            request
+                .header("content-type", "application/json")
+                .body(body),
+        )
+    }
+
+    /// The sum of the series that are named `plimsoll_<name>` and have all these label values.
+    #[track_caller]
+    pub fn metric(&self, name: &str, label_values: &[&str]) -> f64 {
+        let page = self.get("/metrics").body;
+        let values = page.lines().filter_map(|line| {
+            let (series, value) = line.strip_prefix("plimsoll_")?.rsplit_once(' ')?;
+            let (found, labels) = series.split_once('{').unwrap_or((series, ""));
+            let has = |value| labels.contains(&format!("=\"{value}\""));
+            (found == name && label_values.iter().all(has)).then(|| value.parse::<f64>().unwrap())
+        });
+        values
+            .reduce(|sum, value| sum + value)
+            .unwrap_or_else(|| panic!("no metric plimsoll_{name} {label_values:?}"))
+    }
+
+    /// Waits for a counter to grow by `count`.
+    #[track_caller]
+    pub fn await_more(&self, count: u32, name: &str, label_values: &[&str]) {
+        let target = self.metric(name, label_values) + f64::from(count);
+        wait_until(&format!("{count} more {name} {label_values:?}"), || {
+            self.metric(name, label_values) >= target
+        });
+    }
+
+    /// Waits for that many more successful polls of the metrics API.
+    #[track_caller]
+    pub fn await_polls(&self, count: u32) {
+        self.await_more(count, "usage_polls_total", &["ok"]);
+    }
+}

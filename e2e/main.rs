@@ -1,0 +1,5 @@
+//! End-to-end tests: the `plimsoll` binary against a real control plane on loopback.
+
+mod harness;
+
+mod tooling;
