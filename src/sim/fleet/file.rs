@@ -1,0 +1,124 @@
+//! The fleet file: groups of equal nodes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, anyhow, ensure};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Fleet, Node, Taint, check_count};
+use crate::api::quantity;
+use crate::engine::model::{PowerModel, Resources};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct FleetFile {
+    groups: Vec<Group>,
+    #[serde(default)]
+    negligible_requests: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Group {
+    name: String,
+    count: u32,
+    cpu: Value,
+    memory: Value,
+    pods: Option<usize>,
+    /// Dealt to the group's nodes in turn.
+    #[serde(default)]
+    zones: Vec<String>,
+    #[serde(default)]
+    labels: BTreeMap<String, String>,
+    #[serde(default)]
+    taints: Vec<Taint>,
+    power: Option<Power>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Power {
+    table: Option<[f64; 11]>,
+    idle: Option<f64>,
+    max: Option<f64>,
+}
+
+impl Power {
+    fn model(&self) -> anyhow::Result<PowerModel> {
+        let watts = self
+            .table
+            .iter()
+            .flatten()
+            .chain(&self.idle)
+            .chain(&self.max);
+        ensure!(
+            watts.into_iter().all(|watts| (0.0..1e9).contains(watts)),
+            "watts must be between 0 and 1e9"
+        );
+        match (self.table, self.idle, self.max) {
+            (Some(table), None, None) => Ok(PowerModel::Table(table)),
+            (None, Some(idle), Some(max)) if idle <= max => Ok(PowerModel::Cubic { idle, max }),
+            _ => Err(anyhow!(
+                "give either table, or idle and a max that is no lower"
+            )),
+        }
+    }
+}
+
+impl Group {
+    fn nodes(&self) -> anyhow::Result<Vec<Node>> {
+        let capacity = Resources::new(
+            positive(&self.cpu).context("cpu")?,
+            positive(&self.memory).context("memory")?,
+        );
+        let power = self
+            .power
+            .as_ref()
+            .map(Power::model)
+            .transpose()
+            .context("power")?;
+        let mut zones = self.zones.iter().cycle();
+        let node = |index| {
+            let plain = Node::new(format!("{}-{index}", self.name), capacity);
+            Node {
+                max_pods: self.pods,
+                zone: zones.next().cloned(),
+                labels: self.labels.clone(),
+                taints: self.taints.clone(),
+                power: power.unwrap_or(plain.power),
+                ..plain
+            }
+        };
+        Ok((0..self.count).map(node).collect())
+    }
+}
+
+/// A quantity, which YAML may have read as a number.
+fn positive(value: &Value) -> anyhow::Result<f64> {
+    let text = value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned);
+    let amount = quantity::parse(&text)?;
+    ensure!(amount > 0.0, "{text} is not above zero");
+    Ok(amount)
+}
+
+pub fn parse(text: &str) -> anyhow::Result<Fleet> {
+    let file: FleetFile = serde_saphyr::from_str(text).map_err(|error| anyhow!("{error}"))?;
+    check_count(file.groups.iter().map(|group| group.count as usize).sum())?;
+    let mut names = BTreeSet::new();
+    let mut nodes = Vec::new();
+    for group in &file.groups {
+        let name = &group.name;
+        ensure!(names.insert(name), "two groups are named {name:?}");
+        let members = group.nodes().with_context(|| format!("group {name:?}"))?;
+        nodes.extend(members.into_iter().enumerate());
+    }
+    // Groups take turns, so that any run of nodes that the scheduler samples holds some of each.
+    nodes.sort_by_key(|&(index, _)| index);
+    Ok(Fleet {
+        nodes: nodes.into_iter().map(|(_, node)| node).collect(),
+        negligible_requests: file.negligible_requests,
+    })
+}

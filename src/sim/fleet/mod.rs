@@ -1,0 +1,118 @@
+//! The nodes of a simulated or emulated cluster.
+
+mod file;
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use serde::Deserialize;
+
+use crate::engine::model::{PowerModel, Resources};
+
+pub const MAX_NODES: usize = 100_000;
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+const NAMED: [(&str, &str); 3] = [
+    ("demo", include_str!("demo.yaml")),
+    ("planetlab-800", include_str!("planetlab-800.yaml")),
+    ("ivpfs-30", include_str!("ivpfs-30.yaml")),
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fleet {
+    pub nodes: Vec<Node>,
+    /// Pods request next to nothing here, so that only their use binds.
+    pub negligible_requests: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    /// `GROUP-N`, counted from 0.
+    pub name: String,
+    /// All of it is allocatable.
+    pub capacity: Resources,
+    pub max_pods: Option<usize>,
+    pub zone: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
+    pub power: PowerModel,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Taint {
+    pub key: String,
+    pub value: Option<String>,
+    pub effect: TaintEffect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub enum TaintEffect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+}
+
+impl Node {
+    /// A plain node, with a power model in proportion to its cores.
+    fn new(name: String, capacity: Resources) -> Self {
+        Self {
+            name,
+            capacity,
+            max_pods: None,
+            zone: None,
+            labels: BTreeMap::new(),
+            taints: Vec::new(),
+            power: PowerModel::Cubic {
+                idle: 5.0 * capacity.cpu,
+                max: 12.0 * capacity.cpu,
+            },
+        }
+    }
+
+    /// Whether a pod with no tolerations may run here.
+    pub fn is_schedulable(&self) -> bool {
+        let mut effects = self.taints.iter().map(|taint| taint.effect);
+        effects.all(|effect| effect == TaintEffect::PreferNoSchedule)
+    }
+}
+
+impl Fleet {
+    /// A named fleet, or one from a YAML or JSON file.
+    pub fn load(name_or_path: &str) -> anyhow::Result<Self> {
+        if let Some((_, text)) = NAMED.iter().find(|(name, _)| *name == name_or_path) {
+            return file::parse(text);
+        }
+        let file = std::fs::File::open(Path::new(name_or_path)).with_context(|| {
+            let names = NAMED.map(|(name, _)| name).join(", ");
+            format!("{name_or_path} is neither a named fleet ({names}) nor a readable file")
+        })?;
+        let read = || {
+            let mut text = String::new();
+            let decoded = encoding_rs_io::DecodeReaderBytes::new(file);
+            let bytes = decoded.take(MAX_FILE_BYTES).read_to_string(&mut text)?;
+            ensure!((bytes as u64) < MAX_FILE_BYTES, "over the limit of 4 MiB");
+            file::parse(&text)
+        };
+        read().with_context(|| name_or_path.to_owned())
+    }
+
+    pub fn equal(count: usize, capacity: Resources) -> anyhow::Result<Self> {
+        check_count(count)?;
+        let node = |index| Node::new(format!("node-{index}"), capacity);
+        Ok(Self {
+            nodes: (0..count).map(node).collect(),
+            negligible_requests: false,
+        })
+    }
+}
+
+fn check_count(nodes: usize) -> anyhow::Result<()> {
+    ensure!(
+        (1..=MAX_NODES).contains(&nodes),
+        "a fleet has 1 to {MAX_NODES} nodes, not {nodes}"
+    );
+    Ok(())
+}
