@@ -1,0 +1,55 @@
+{{- define "plimsoll.binding" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ .kind }}Binding
+{{ include "plimsoll.metadata" (dict "root" .root "suffix" .suffix "clusterScoped" (eq .kind "ClusterRole")) }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ .kind }}
+  name: {{ .role }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "plimsoll.name" .root }}
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end }}
+{{- $name := include "plimsoll.name" . -}}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "plimsoll.metadata" (dict "root" .) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "plimsoll.metadata" (dict "root" . "clusterScoped" true) }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [get, list, watch]
+  - apiGroups: [metrics.k8s.io]
+    resources: [nodes, pods]
+    verbs: [list]
+---
+{{ include "plimsoll.binding" (dict "root" . "kind" "ClusterRole" "role" $name) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "plimsoll.metadata" (dict "root" .) }}
+rules:
+  # A new replica copies history from a running one, which listens on loopback only.
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    verbs: [get, create]
+  {{- if eq .Values.mode "scheduler" }}
+  # The stock role may create this Lease, but renew only the default scheduler's.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $name }}]
+    verbs: [get, update]
+  {{- end }}
+---
+{{ include "plimsoll.binding" (dict "root" . "kind" "Role" "role" $name) }}
+{{- if eq .Values.mode "scheduler" }}
+{{- /* The stock roles follow what kube-scheduler needs in each release; a copy would fall behind. */}}
+---
+{{ include "plimsoll.binding" (dict "root" . "kind" "ClusterRole" "role" "system:kube-scheduler" "suffix" "scheduler") }}
+---
+{{ include "plimsoll.binding" (dict "root" . "kind" "ClusterRole" "role" "system:volume-scheduler" "suffix" "volumes") }}
+{{- end }}
