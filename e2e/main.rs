@@ -2,4 +2,5 @@
 
 mod harness;
 
+mod chart;
 mod tooling;

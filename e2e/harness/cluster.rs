@@ -2,12 +2,14 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 use rand::distr::{Alphanumeric, SampleString};
 use reqwest::Method;
 use serde_json::json;
 
 use super::api::Api;
+use super::chart::Accounts;
 use super::http::succeeds;
 use super::sandbox::{Process, Sandbox, free_port};
 use super::tools::tool;
@@ -16,7 +18,8 @@ pub struct Cluster {
     pub api: Api,
     /// An administrator's kubeconfig.
     pub kubeconfig: PathBuf,
-    certificate: PathBuf,
+    pub certificate: PathBuf,
+    pub(super) accounts: OnceLock<Accounts>,
     api_server_command: Command,
     api_server: Process,
     etcd: Process,
@@ -25,8 +28,15 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Starts etcd and an API server with RBAC and service-account tokens, and nothing else.
+    /// Starts an empty cluster and gives it the chart's RBAC.
     pub fn start() -> Self {
+        let cluster = Self::start_empty();
+        cluster.accounts();
+        cluster
+    }
+
+    /// Starts etcd and an API server with RBAC and service-account tokens, and nothing else.
+    pub fn start_empty() -> Self {
         let sandbox = Sandbox::new();
         let etcd_url = format!("http://127.0.0.1:{}", free_port());
         let etcd = sandbox.spawn("etcd", &mut etcd_command(&sandbox, &etcd_url));
@@ -36,7 +46,8 @@ impl Cluster {
             url: format!("https://127.0.0.1:{port}"),
             token: Alphanumeric.sample_string(&mut rand::rng(), 32),
         };
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let hosts = ["127.0.0.1", "kubernetes.default.svc"].map(str::to_owned);
+        let identity = rcgen::generate_simple_self_signed(hosts).unwrap();
         let certificate = sandbox.write("server.crt", identity.cert.pem());
         let key = sandbox.write("server.key", identity.signing_key.serialize_pem());
         let public_key = sandbox.write("server.pub", identity.signing_key.public_key_pem());
@@ -67,6 +78,7 @@ impl Cluster {
             kubeconfig: write_kubeconfig(&sandbox, &api.url, &certificate, &api.token),
             api,
             certificate,
+            accounts: OnceLock::new(),
             api_server: sandbox.spawn("kube-apiserver", &mut api_server_command),
             api_server_command,
             etcd,

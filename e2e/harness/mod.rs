@@ -6,6 +6,7 @@
 #![allow(dead_code)]
 
 pub mod api;
+pub mod chart;
 pub mod cluster;
 pub mod http;
 pub mod objects;

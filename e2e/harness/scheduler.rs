@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::chart::{Accounts, config_file, shipped};
 use super::cluster::{Cluster, flag};
 use super::http::{CLIENT, succeeds};
 use super::sandbox::{Process, free_port};
@@ -21,16 +22,8 @@ pub fn stock_config(scheduler_name: &str) -> Value {
 
 /// The configuration that Plimsoll ships, with its extender at `url`.
 pub fn plimsoll_config(url: &str) -> Value {
-    let mut config = stock_config(PLIMSOLL);
-    config["extenders"] = json!([{
-        "urlPrefix": url,
-        "filterVerb": "filter",
-        "prioritizeVerb": "prioritize",
-        "weight": 5,
-        "nodeCacheCapable": true,
-        "ignorable": true,
-        "httpTimeout": "1s",
-    }]);
+    let mut config = config_file(&shipped(), "scheduler.yaml");
+    config["extenders"][0]["urlPrefix"] = url.into();
     config
 }
 
@@ -38,9 +31,18 @@ impl Cluster {
     /// Starts a kube-scheduler and waits until it has read the cluster.
     pub fn scheduler(&self, mut config: Value) -> Process {
         config["leaderElection"] = json!({"leaderElect": false});
+        self.electing_scheduler(config)
+    }
+
+    /// The same, but it keeps the configuration's leader election.
+    pub fn electing_scheduler(&self, mut config: Value) -> Process {
+        // Without the chart's accounts, this is the cluster's own scheduler.
+        let kubeconfig = match self.accounts.get() {
+            Some(Accounts { scheduler, .. }) => scheduler,
+            None => &self.kubeconfig,
+        };
         // The default of 50 requests a second would be the only thing that we measured.
-        config["clientConnection"] =
-            json!({"kubeconfig": self.kubeconfig, "qps": 5000, "burst": 5000});
+        config["clientConnection"] = json!({"kubeconfig": kubeconfig, "qps": 5000, "burst": 5000});
         let file = self.sandbox.write("scheduler.json", config.to_string());
         let port = free_port();
         let mut command = tool("kube-scheduler");

@@ -54,7 +54,7 @@ impl Cluster {
         command
             .args(["serve", "--listen", &address])
             .args([
-                flag("kubeconfig", &self.kubeconfig),
+                flag("kubeconfig", &self.accounts().plimsoll),
                 flag("config", &config),
             ])
             .args(options.state_dir.iter().map(|dir| flag("state-dir", dir)))

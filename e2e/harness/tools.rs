@@ -43,7 +43,7 @@ pub fn plimsoll() -> Command {
 }
 
 /// Keeps the program from finding the user's own cluster or proxy.
-fn isolated(program: &Path) -> Command {
+pub fn isolated(program: &Path) -> Command {
     let mut command = Command::new(program);
     command.env("KUBECONFIG", "/dev/null");
     for name in [

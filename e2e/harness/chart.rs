@@ -1,0 +1,110 @@
+//! What the chart installs, so that Plimsoll and its scheduler run with its rights and settings.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::api::name_of;
+use super::cluster::Cluster;
+use super::http::{CLIENT, succeeds};
+use super::objects::{Manifest, namespace};
+use super::tools::{isolated, repository, tool};
+use super::wait_until;
+
+/// The name of the release, its namespace and most of its objects.
+pub const RELEASE: &str = "plimsoll";
+pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/charts/plimsoll");
+
+/// The chart's default objects. A test keeps this file equal to what helm renders.
+pub fn shipped() -> Vec<Value> {
+    documents(include_str!("../../manifests/plimsoll.yaml"))
+}
+
+pub fn documents(yaml: &str) -> Vec<Value> {
+    serde_saphyr::from_multiple(yaml).unwrap()
+}
+
+#[track_caller]
+pub fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    let found = objects.iter().find(|object| object["kind"] == kind);
+    found.unwrap_or_else(|| panic!("no {kind}"))
+}
+
+/// A YAML file in the chart's ConfigMap.
+pub fn config_file(objects: &[Value], name: &str) -> Value {
+    let text = &of_kind(objects, "ConfigMap")["data"][name];
+    serde_saphyr::from_str(text.as_str().unwrap()).unwrap()
+}
+
+/// helm, or the one that `HELM` names.
+pub fn helm() -> Command {
+    env::var_os("HELM").map_or_else(|| tool("helm"), |path| isolated(&repository().join(path)))
+}
+
+/// Runs a command that must succeed, and returns what it printed.
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|b| String::from_utf8_lossy(b));
+    assert!(output.status.success(), "{command:?}\n{stdout}{stderr}");
+    stdout.trim().to_owned()
+}
+
+/// Kubeconfigs.
+pub struct Accounts {
+    /// Has the chart's own roles but not the stock scheduler's, which would hide a missing right.
+    pub plimsoll: PathBuf,
+    pub scheduler: PathBuf,
+}
+
+impl Cluster {
+    /// Creates the chart's service account and RBAC, once.
+    pub fn accounts(&self) -> &Accounts {
+        const SIDECAR: &str = "sidecar";
+        self.accounts.get_or_init(|| {
+            self.api.create(&namespace(RELEASE));
+            for mut object in shipped() {
+                let kind = object["kind"].as_str().unwrap();
+                if kind == "ServiceAccount" {
+                    let copy = object.clone().with("metadata.name", SIDECAR);
+                    self.api.create(&copy);
+                } else if !kind.contains("Role") {
+                    continue;
+                } else if kind.ends_with("Binding") && name_of(&object) == RELEASE {
+                    let subjects = object["subjects"].as_array_mut().unwrap();
+                    subjects.push(subjects[0].clone().with("name", SIDECAR));
+                }
+                self.api.create(&object);
+            }
+            let [plimsoll, scheduler] = [SIDECAR, RELEASE].map(|account| {
+                let token = self.token_for(RELEASE, account);
+                let nodes = format!("{}/api/v1/nodes", self.api.url);
+                wait_until("the roles to take effect", || {
+                    succeeds(CLIENT.get(&nodes).bearer_auth(&token))
+                });
+                self.kubeconfig_for(&token)
+            });
+            Accounts {
+                plimsoll,
+                scheduler,
+            }
+        })
+    }
+
+    pub fn token_for(&self, namespace: &str, account: &str) -> String {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        let request = json!({"spec": {"expirationSeconds": 365 * 24 * 3600}});
+        let reply = self.api.post(&path, &request);
+        reply["status"]["token"].as_str().unwrap().to_owned()
+    }
+
+    /// helm, aimed at the release's namespace in this cluster.
+    pub fn helm(&self) -> Command {
+        let mut command = helm();
+        command.env("KUBECONFIG", &self.kubeconfig);
+        command.args(["--namespace", RELEASE]);
+        command
+    }
+}
