@@ -2,7 +2,7 @@
 
 # Unit, property and end-to-end tests. The last mostly wait, so several run at once.
 test:
-	e2e/get-tools.sh
+	e2e/get-tools.sh etcd control-plane kubectl
 	cargo test --locked -- --test-threads 4
 
 lint:

@@ -3,4 +3,5 @@
 mod harness;
 
 mod chart;
+mod emulate;
 mod tooling;

@@ -5,5 +5,6 @@
 
 pub mod api;
 pub mod cli;
+pub mod emulator;
 pub mod engine;
 pub mod sim;

@@ -8,6 +8,7 @@
 pub mod api;
 pub mod chart;
 pub mod cluster;
+pub mod emulator;
 pub mod http;
 pub mod objects;
 pub mod sandbox;

@@ -1,5 +1,6 @@
 //! The command line: one file a command.
 
+mod emulate;
 mod output;
 
 use clap::{Parser, Subcommand};
@@ -13,10 +14,15 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Add emulated nodes to a cluster, run their pods and serve their usage
+    Emulate(emulate::Emulate),
+}
 
 impl Cli {
     pub fn run(self) -> anyhow::Result<()> {
-        match self.command {}
+        match self.command {
+            Command::Emulate(command) => command.run(),
+        }
     }
 }
