@@ -1,7 +1,10 @@
 //! The command line: one file a command.
 
+mod compare;
 mod emulate;
 mod output;
+mod replay;
+mod simulate;
 
 use clap::{Parser, Subcommand};
 
@@ -17,12 +20,18 @@ pub struct Cli {
 enum Command {
     /// Add emulated nodes to a cluster, run their pods and serve their usage
     Emulate(emulate::Emulate),
+    /// Replay a usage trace under one policy
+    Simulate(simulate::Simulate),
+    /// Replay a usage trace under a policy and under each peer at its best settings
+    Compare(compare::Compare),
 }
 
 impl Cli {
     pub fn run(self) -> anyhow::Result<()> {
         match self.command {
             Command::Emulate(command) => command.run(),
+            Command::Simulate(command) => command.run(),
+            Command::Compare(command) => command.run(),
         }
     }
 }

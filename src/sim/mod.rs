@@ -1,7 +1,11 @@
 //! Replays a usage trace on a simulated cluster.
 
+pub mod compare;
 pub mod fleet;
+pub mod policy;
+pub mod sizing;
 pub mod trace;
+pub mod world;
 
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;

@@ -99,6 +99,12 @@ impl Fleet {
         read().with_context(|| name_or_path.to_owned())
     }
 
+    /// Of the nodes that take pods.
+    pub fn capacity(&self) -> Resources {
+        let open = self.nodes.iter().filter(|node| node.is_schedulable());
+        open.map(|node| node.capacity).sum()
+    }
+
     pub fn equal(count: usize, capacity: Resources) -> anyhow::Result<Self> {
         check_count(count)?;
         let node = |index| Node::new(format!("node-{index}"), capacity);

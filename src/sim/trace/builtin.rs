@@ -36,12 +36,12 @@ pub fn generate(seed: u64, size: Size) -> Trace {
         seed,
         ..Options::default()
     };
-    generate_with(&options, size)
+    generate_with(seed, size, &options)
 }
 
-/// As [`generate`], with the seed and pod lifetime of `options`.
-pub fn generate_with(options: &Options, size: Size) -> Trace {
-    let pods = (0..size.workloads).flat_map(|index| pods_of(index, size.days, options));
+/// As [`generate`], with pods that restart as `options` say.
+pub fn generate_with(seed: u64, size: Size, options: &Options) -> Trace {
+    let pods = (0..size.workloads).flat_map(|index| pods_of(seed, index, size.days, options));
     Trace::new(
         FIVE_MINUTES,
         pods.collect(),
@@ -140,15 +140,15 @@ impl Profile {
     }
 }
 
-fn pods_of(index: usize, days: usize, options: &Options) -> Vec<Pod> {
-    let mut rng = stream(options.seed, &format!("workload {index}"));
+fn pods_of(seed: u64, index: usize, days: usize, options: &Options) -> Vec<Pod> {
+    let mut rng = stream(seed, &format!("workload {index}"));
     let profile = Profile::draw(index, &mut rng);
     let requests = profile.requests(&mut rng);
     let workload: Arc<str> = format!("{}-{index}", profile.kind).into();
     let replica = |ordinal| {
         let name = format!("{workload}-{ordinal}");
         let series = Series {
-            demand: profile.demand(days * STEPS_PER_DAY, &mut stream(options.seed, &name)),
+            demand: profile.demand(days * STEPS_PER_DAY, &mut stream(seed, &name)),
             name: name.into(),
             start: 0,
             sizes: Vec::new(),

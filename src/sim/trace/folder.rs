@@ -15,8 +15,26 @@ use super::{FIVE_MINUTES, cell};
 use crate::engine::model::{GIB, Resources, Seconds};
 
 const STEPS_PER_DAY: usize = 288;
-const SMALL_NODE: Resources = Resources::new(8.0, 32.0 * GIB);
-const LARGE_NODE: Resources = Resources::new(16.0, 64.0 * GIB);
+
+/// With these, the largest pod's demand fits a node, a fleet has ten nodes or more, and requests
+/// fill about three quarters of it at a load of 90%.
+pub struct Defaults {
+    pub node_size: Resources,
+    pub request_share: Resources,
+}
+
+const GOOGLE: Defaults = Defaults {
+    node_size: Resources::new(8.0, 32.0 * GIB),
+    request_share: Resources::new(0.2, 0.1),
+};
+const BITBRAINS: Defaults = Defaults {
+    node_size: Resources::new(16.0, 64.0 * GIB),
+    ..GOOGLE
+};
+const PLANETLAB: Defaults = Defaults {
+    request_share: Resources::new(0.1, 0.1),
+    ..GOOGLE
+};
 
 /// CloudSim's four VM types, at 1,000 MIPS a core.
 const PLANETLAB_CORES: [f64; 4] = [2.5, 2.0, 1.0, 0.5];
@@ -35,22 +53,21 @@ const BITBRAINS_COLUMNS: Columns = Columns {
     required: 5,
 };
 
-/// The folder's series, and a node size that suits them.
-pub fn read(folder: &Path) -> anyhow::Result<(Vec<Series>, Resources)> {
+pub fn read(folder: &Path) -> anyhow::Result<(Vec<Series>, Defaults)> {
     let files = data_files(folder)?;
     let jobs: Vec<_> = files.iter().filter_map(|f| google_file(f)).collect();
     let tables: Vec<_> = files.iter().filter(|f| is_table(f)).collect();
-    let (series, node_size) = if !jobs.is_empty() {
-        (google(jobs)?, SMALL_NODE)
+    let (series, defaults) = if !jobs.is_empty() {
+        (google(jobs)?, GOOGLE)
     } else if !tables.is_empty() {
         let series = bitbrains(&tables).context("reading the folder as a Bitbrains trace")?;
-        (series, LARGE_NODE)
+        (series, BITBRAINS)
     } else {
         let series = planetlab(&files).context("reading the folder as a PlanetLab trace")?;
-        (series, SMALL_NODE)
+        (series, PLANETLAB)
     };
     ensure!(!series.is_empty(), "{} holds no samples", folder.display());
-    Ok((series, node_size))
+    Ok((series, defaults))
 }
 
 /// In order of name, without notes or what file managers leave behind.

@@ -9,12 +9,13 @@ mod series;
 mod table;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 
-use crate::engine::model::{GIB, Resources, Seconds};
+use crate::engine::model::{GIB, PerResource, Resources, Seconds};
 use series::Series;
 
 pub const DAY: Seconds = 86_400.0;
@@ -71,8 +72,8 @@ pub struct Options {
     pub seed: u64,
     /// The mean life of a pod cut from a VM's series. Zero means no restarts.
     pub pod_lifetime: Seconds,
-    /// The share of a VM's provisioned size that its pod requests.
-    pub request_share: Resources,
+    /// The share of a VM's provisioned size that its pod requests, if not the trace's default.
+    pub request_share: PerResource<Option<f64>>,
     /// No derived request is larger.
     pub max_request: Resources,
     /// The step of a CSV trace, if not the spacing of its first rows.
@@ -84,7 +85,7 @@ impl Default for Options {
         Self {
             seed: 1,
             pod_lifetime: DAY,
-            request_share: Resources::new(0.2, 0.1),
+            request_share: PerResource::default(),
             max_request: Resources::new(2.0, 4.0 * GIB),
             step: None,
         }
@@ -96,10 +97,7 @@ pub struct Recording(Content);
 
 enum Content {
     Pods(Trace),
-    Machines {
-        series: Vec<Series>,
-        node_size: Resources,
-    },
+    Machines(Vec<Series>, folder::Defaults),
 }
 
 impl Recording {
@@ -115,16 +113,19 @@ impl Recording {
             step.is_none(),
             "--step applies to CSV traces; published folders have 5-minute steps"
         );
-        let (series, node_size) = folder::read(path)?;
-        Ok(Self(Content::Machines { series, node_size }))
+        let (series, defaults) = folder::read(path)?;
+        Ok(Self(Content::Machines(series, defaults)))
     }
 
     pub fn trace(&self, options: &Options) -> Trace {
         match &self.0 {
             Content::Pods(trace) => trace.clone(),
-            Content::Machines { series, node_size } => {
-                let pods = series.iter().flat_map(|series| series.pods(options));
-                Trace::new(FIVE_MINUTES, pods.collect(), *node_size)
+            Content::Machines(series, defaults) => {
+                let share = Resources::from_fn(|r| {
+                    options.request_share[r].unwrap_or(defaults.request_share[r])
+                });
+                let pods = series.iter().flat_map(|series| series.pods(options, share));
+                Trace::new(FIVE_MINUTES, pods.collect(), defaults.node_size)
             }
         }
     }
@@ -157,6 +158,11 @@ impl Trace {
 
     pub fn duration(&self) -> Seconds {
         self.steps as f64 * self.step
+    }
+
+    /// Where `steps` begin and end, in hours from the trace's start.
+    pub fn hours(&self, steps: &Range<usize>) -> [f64; 2] {
+        [steps.start, steps.end].map(|step| step as f64 * self.step / 3600.0)
     }
 
     /// The step that holds `time`, counted from the trace's start.

@@ -22,13 +22,13 @@ impl Series {
         self.start + self.demand.len()
     }
 
-    /// Pods whose requests follow from the size provisioned when each starts.
-    pub fn pods(&self, options: &Options) -> Vec<Pod> {
+    /// Pods that request a share of the size provisioned when each starts.
+    pub fn pods(&self, options: &Options, share: Resources) -> Vec<Pod> {
         self.restarting(&self.name, options, |step| {
             let known = self.sizes.partition_point(|&(from, _)| from <= step);
             let size = self.sizes[..known].last();
             let size = size.map_or(Resources::ZERO, |&(_, size)| size);
-            Resources::from_fn(|r| (size[r] * options.request_share[r]).min(options.max_request[r]))
+            Resources::from_fn(|r| (size[r] * share[r]).min(options.max_request[r]))
         })
     }
 

@@ -1,0 +1,128 @@
+//! `plimsoll simulate`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use serde::Serialize;
+
+use super::output::{Output, table};
+use super::replay::{self, Inputs, Replay};
+use crate::engine::model::{Resources, Seconds};
+use crate::sim::policy::Choice;
+use crate::sim::sizing;
+use crate::sim::world::{Event, Outcome, Scenario};
+
+#[derive(Args)]
+pub struct Simulate {
+    /// Replay this much of the trace before counting
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = replay::duration)]
+    warm_up: Seconds,
+
+    /// Write every placement and end, as CSV
+    #[arg(long, value_name = "FILE")]
+    events: Option<PathBuf>,
+
+    #[command(flatten)]
+    output: Output,
+
+    #[command(flatten)]
+    replay: Replay,
+}
+
+#[derive(Serialize)]
+struct Summary<'a> {
+    policy: &'static str,
+    settings: &'a Choice,
+    seed: u64,
+    nodes: usize,
+    pods: usize,
+    step_seconds: Seconds,
+    counted_hours: [f64; 2],
+    load: Resources,
+    #[serde(flatten)]
+    outcome: Outcome,
+}
+
+impl Simulate {
+    pub fn run(self) -> anyhow::Result<()> {
+        let inputs = self.replay.load(1)?;
+        let trace = inputs.trace();
+        let scenario = Scenario {
+            trace,
+            fleet: &inputs.fleet,
+            timing: inputs.timing,
+            seed: inputs.draws[0].0,
+            counted: inputs.steps_in(self.warm_up)..inputs.steps,
+        };
+        ensure!(
+            !scenario.counted.is_empty(),
+            "--warm-up leaves none of the trace to count"
+        );
+        let mut events = Vec::new();
+        let outcome = scenario.run(&inputs.policy, &mut events);
+        if let Some(path) = &self.events {
+            write_events(path, &events, &inputs)
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        let summary = Summary {
+            policy: inputs.policy.kind.name,
+            settings: &inputs.policy,
+            seed: scenario.seed,
+            nodes: inputs.fleet.nodes.len(),
+            pods: trace.pods.partition_point(|pod| pod.start < inputs.steps),
+            step_seconds: trace.step,
+            counted_hours: trace.hours(&scenario.counted),
+            load: sizing::load(trace, &inputs.fleet),
+            outcome,
+        };
+        self.output.print(&summary, describe)
+    }
+}
+
+fn write_events(path: &Path, events: &[Event], inputs: &Inputs) -> anyhow::Result<()> {
+    let mut file = csv::Writer::from_path(path)?;
+    file.write_record(["time", "event", "pod", "node"])?;
+    for event in events {
+        file.write_record([
+            &event.time.to_string(),
+            event.kind.name(),
+            &as_text(&inputs.trace().pods[event.pod].name),
+            &as_text(&inputs.fleet.nodes[event.node].name),
+        ])?;
+    }
+    Ok(file.flush()?)
+}
+
+/// Keeps a spreadsheet from running a name as a formula. No Kubernetes name is changed.
+fn as_text(name: &str) -> String {
+    match name.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+        true => format!("'{name}"),
+        false => name.into(),
+    }
+}
+
+fn describe(summary: &Summary) -> String {
+    let Summary {
+        outcome,
+        counted_hours: [from, to],
+        ..
+    } = summary;
+    let rows = [
+        ("Overloaded node-minutes", outcome.overload_minutes, 0),
+        ("  in CPU", outcome.cpu_overload_minutes, 0),
+        ("  in memory", outcome.memory_overload_minutes, 0),
+        ("Unserved core-hours", outcome.unserved_core_hours, 1),
+        ("Pending pod-minutes", outcome.pending_pod_minutes, 0),
+        ("Evictions", outcome.evictions, 0),
+        ("Node-hours in use", outcome.node_hours, 0),
+        ("Energy, modelled (kWh)", outcome.energy_kwh, 1),
+    ];
+    let rows = rows.map(|(name, value, decimals)| vec![name.into(), format!("{value:.decimals$}")]);
+    format!(
+        "{} pods on {}; hours {from:.1} to {to:.1} counted.\n\n{}",
+        summary.pods,
+        sizing::describe(summary.nodes, summary.load),
+        table(&["POLICY", summary.policy], rows)
+    )
+}

@@ -1,0 +1,105 @@
+//! A comparison in words, for the terminal and for the report.
+
+use super::{Comparison, Entry};
+use crate::sim::sizing;
+
+impl Entry {
+    pub const COLUMNS: [&str; 9] = [
+        "Policy",
+        "Overload min",
+        "CPU",
+        "Memory",
+        "Unserved core-h",
+        "Pending min",
+        "Node-h",
+        "kWh",
+        "Settings",
+    ];
+
+    pub fn cells(&self) -> Vec<String> {
+        let outcome = &self.outcome;
+        let spread = self.overload_minutes_sd.map(|sd| format!(" ± {sd:.0}"));
+        vec![
+            self.name.into(),
+            format!(
+                "{:.0}{}",
+                outcome.overload_minutes,
+                spread.unwrap_or_default()
+            ),
+            format!("{:.0}", outcome.cpu_overload_minutes),
+            format!("{:.0}", outcome.memory_overload_minutes),
+            format!("{:.1}", outcome.unserved_core_hours),
+            format!("{:.0}", outcome.pending_pod_minutes),
+            format!("{:.0}", outcome.node_hours),
+            format!("{:.1}", outcome.energy_kwh),
+            self.settings.to_string(),
+        ]
+    }
+}
+
+impl Comparison {
+    /// How the figures were made.
+    pub fn method(&self) -> String {
+        let hours = |[from, to]: [f64; 2]| format!("hours {} to {}", tenths(from), tenths(to));
+        let seeds = match self.seeds.len() {
+            1 => "one seed".into(),
+            seeds => format!("means of {seeds} seeds, ± one standard deviation"),
+        };
+        let settings = match self.peers.iter().map(|peer| peer.settings_tried).max() {
+            Some(tried @ 2..) => {
+                format!(
+                    "each at the best of up to {tried} settings on {}",
+                    hours(self.tuned_hours)
+                )
+            }
+            _ => "at their shipped settings".into(),
+        };
+        format!(
+            "{}, {}, {seeds}.\nThe peers are re-implementations, {settings}.",
+            sizing::describe(self.nodes, self.load),
+            hours(self.counted_hours)
+        )
+    }
+
+    pub fn verdict(&self) -> String {
+        let (ours, theirs) = (&self.policy, &self.peers[0]);
+        let [a, b] = [ours, theirs].map(|entry| entry.outcome.overload_minutes);
+        let (name, peer) = (ours.name, theirs.name);
+        if a == 0.0 && b == 0.0 {
+            let tie = format!("Neither {name} nor the best peer, {peer}, overloaded a node.");
+            return tie + &self.waiting();
+        }
+        let relation = match b / a {
+            _ if a == 0.0 || b == 0.0 => String::new(),
+            1.0 => ": a tie".into(),
+            ratio @ 1.5.. => format!(": {ratio:.1} times fewer"),
+            ratio @ 1.0.. => format!(": {:.0}% fewer", 100.0 * (1.0 - ratio.recip())),
+            ratio => format!(": {:.0}% more", 100.0 * (ratio.recip() - 1.0)),
+        };
+        let variances = ours.overload_minutes_sd.zip(theirs.overload_minutes_sd);
+        let error = variances.map(|(x, y)| x.hypot(y) / (self.seeds.len() as f64).sqrt());
+        let noise = match error {
+            Some(error) if (a - b).abs() < 2.0 * error => {
+                " That is within the noise between seeds."
+            }
+            _ => "",
+        };
+        format!(
+            "{name} had {a:.0} overloaded node-minutes and the best peer, {peer}, had {b:.0}{relation}.{noise}{}",
+            self.waiting()
+        )
+    }
+
+    fn waiting(&self) -> String {
+        match [&self.policy, &self.peers[0]].map(|entry| entry.outcome.pending_pod_minutes) {
+            [0.0, 0.0] => String::new(),
+            [ours, theirs] => format!(
+                " Pods waited for {ours:.0} minutes under the first and {theirs:.0} under the second."
+            ),
+        }
+    }
+}
+
+fn tenths(value: f64) -> f64 {
+    (value * 10.0).round() / 10.0
+}

@@ -1,0 +1,65 @@
+//! The totals of a run.
+
+use serde::Serialize;
+
+use crate::engine::model::{Resources, Seconds};
+use crate::sim::fleet::Node;
+
+/// A share of capacity above this is an overload, and not the rounding of a long sum.
+const FULL: f64 = 1.0 + 1e-12;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Outcome {
+    /// Node-minutes with demand above capacity in CPU, memory or both.
+    pub overload_minutes: f64,
+    pub cpu_overload_minutes: f64,
+    pub memory_overload_minutes: f64,
+    /// CPU demand above nodes' capacity, plus that of waiting pods.
+    pub unserved_core_hours: f64,
+    pub pending_pod_minutes: f64,
+    pub evictions: f64,
+    /// An empty node counts as switched off, here and in `energy_kwh`.
+    pub node_hours: f64,
+    pub energy_kwh: f64,
+    /// How close nodes came to overload. It tells apart settings that have none.
+    #[serde(skip)]
+    pub strain: f64,
+}
+
+impl Outcome {
+    pub(super) fn count_node(&mut self, node: &Node, share: Resources, step: Seconds) {
+        let (minutes, hours) = (step / 60.0, step / 3600.0);
+        let minutes_over = |share: f64| if share > FULL { minutes } else { 0.0 };
+        let fullest = share.cpu.max(share.memory);
+        self.overload_minutes += minutes_over(fullest);
+        self.cpu_overload_minutes += minutes_over(share.cpu);
+        self.memory_overload_minutes += minutes_over(share.memory);
+        if share.cpu > FULL {
+            self.unserved_core_hours += (share.cpu - 1.0) * node.capacity.cpu * hours;
+        }
+        self.node_hours += hours;
+        self.energy_kwh += node.power.watts(share.cpu) * hours / 1e3;
+        self.strain += fullest.powi(8);
+    }
+
+    pub(super) fn count_pending(&mut self, demand: Resources, step: Seconds) {
+        self.pending_pod_minutes += step / 60.0;
+        self.unserved_core_hours += demand.cpu * step / 3600.0;
+    }
+
+    pub fn mean(runs: &[Self]) -> Self {
+        let mean =
+            |total: fn(&Self) -> f64| runs.iter().map(total).sum::<f64>() / runs.len() as f64;
+        Self {
+            overload_minutes: mean(|run| run.overload_minutes),
+            cpu_overload_minutes: mean(|run| run.cpu_overload_minutes),
+            memory_overload_minutes: mean(|run| run.memory_overload_minutes),
+            unserved_core_hours: mean(|run| run.unserved_core_hours),
+            pending_pod_minutes: mean(|run| run.pending_pod_minutes),
+            evictions: mean(|run| run.evictions),
+            node_hours: mean(|run| run.node_hours),
+            energy_kwh: mean(|run| run.energy_kwh),
+            strain: mean(|run| run.strain),
+        }
+    }
+}
