@@ -2,10 +2,10 @@
 
 use anyhow::ensure;
 use clap::{Args, value_parser};
-use indicatif::ProgressBar;
 
 use super::output::{Output, table};
 use super::replay::{self, Replay};
+use super::report::{ReportFiles, progress};
 use crate::engine::model::Seconds;
 use crate::sim::compare::{Comparison, Contest, Entry};
 use crate::sim::trace::DAY;
@@ -27,6 +27,9 @@ pub struct Compare {
     /// Count everything after the warm-up, and let the peers tune on that same period
     #[arg(long)]
     hindsight: bool,
+
+    #[command(flatten)]
+    files: ReportFiles,
 
     #[command(flatten)]
     output: Output,
@@ -52,16 +55,14 @@ impl Compare {
             "of the trace's {steps} steps, none is left to tune on after {warm} of warm-up"
         );
         let contest = Contest {
-            draws: &inputs.draws,
-            fleet: &inputs.fleet,
-            timing: inputs.timing,
             tuned,
-            counted,
             budget: self.budget.into(),
+            ..inputs.contest(counted)
         };
-        let progress = ProgressBar::new(contest.evaluations());
-        let comparison = contest.run(&inputs.policy, &progress);
-        progress.finish_and_clear();
+        if let Some(report) = self.files.write(&contest, &inputs.policy)? {
+            return self.output.print(report.comparison(), describe);
+        }
+        let comparison = contest.run(&inputs.policy, &progress(&contest));
         self.output.print(&comparison, describe)
     }
 }

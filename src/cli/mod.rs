@@ -4,6 +4,7 @@ mod compare;
 mod emulate;
 mod output;
 mod replay;
+mod report;
 mod simulate;
 
 use clap::{Parser, Subcommand};

@@ -1,5 +1,6 @@
 //! The arguments that `simulate` and `compare` share.
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::ensure;
@@ -7,6 +8,7 @@ use clap::Args;
 
 use crate::api::quantity;
 use crate::engine::model::{PerResource, Resources, Seconds};
+use crate::sim::compare::Contest;
 use crate::sim::fleet::Fleet;
 use crate::sim::policy::Choice;
 use crate::sim::sizing;
@@ -105,9 +107,9 @@ struct DeriveArgs {
 /// The arguments, with their files read.
 pub struct Inputs {
     pub policy: Choice,
-    pub draws: Vec<(u64, Trace)>,
+    draws: Vec<(u64, Trace)>,
     pub fleet: Fleet,
-    pub timing: Timing,
+    timing: Timing,
     /// How many steps to replay.
     pub steps: usize,
 }
@@ -115,6 +117,18 @@ pub struct Inputs {
 impl Inputs {
     pub fn trace(&self) -> &Trace {
         &self.draws[0].1
+    }
+
+    /// Against the peers as they ship.
+    pub fn contest(&self, counted: Range<usize>) -> Contest<'_> {
+        Contest {
+            draws: &self.draws,
+            fleet: &self.fleet,
+            timing: self.timing,
+            tuned: 0..0,
+            counted,
+            budget: 1,
+        }
     }
 
     /// How many steps begin within `time` of the start.
@@ -131,6 +145,9 @@ impl Replay {
         let recording = self.trace.as_ref().map(read).transpose()?;
         self.derive
             .check_use(self.trace.as_ref().map(|path| path.is_dir()))?;
+        for note in recording.iter().flat_map(|recording| &recording.notes) {
+            eprintln!("note: {note}");
+        }
         let draw = |offset| {
             let options = self.derive.options(self.seed.wrapping_add(offset));
             let trace = match &recording {

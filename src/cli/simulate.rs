@@ -8,10 +8,11 @@ use serde::Serialize;
 
 use super::output::{Output, table};
 use super::replay::{self, Inputs, Replay};
+use super::report::ReportFiles;
 use crate::engine::model::{Resources, Seconds};
 use crate::sim::policy::Choice;
 use crate::sim::sizing;
-use crate::sim::world::{Event, Outcome, Scenario};
+use crate::sim::world::{Event, Outcome};
 
 #[derive(Args)]
 pub struct Simulate {
@@ -22,6 +23,9 @@ pub struct Simulate {
     /// Write every placement and end, as CSV
     #[arg(long, value_name = "FILE")]
     events: Option<PathBuf>,
+
+    #[command(flatten)]
+    files: ReportFiles,
 
     #[command(flatten)]
     output: Output,
@@ -48,13 +52,8 @@ impl Simulate {
     pub fn run(self) -> anyhow::Result<()> {
         let inputs = self.replay.load(1)?;
         let trace = inputs.trace();
-        let scenario = Scenario {
-            trace,
-            fleet: &inputs.fleet,
-            timing: inputs.timing,
-            seed: inputs.draws[0].0,
-            counted: inputs.steps_in(self.warm_up)..inputs.steps,
-        };
+        let contest = inputs.contest(inputs.steps_in(self.warm_up)..inputs.steps);
+        let scenario = contest.scenario(0, &contest.counted);
         ensure!(
             !scenario.counted.is_empty(),
             "--warm-up leaves none of the trace to count"
@@ -65,6 +64,7 @@ impl Simulate {
             write_events(path, &events, &inputs)
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
+        self.files.write(&contest, &inputs.policy)?;
         let summary = Summary {
             policy: inputs.policy.kind.name,
             settings: &inputs.policy,

@@ -3,6 +3,7 @@
 pub mod compare;
 pub mod fleet;
 pub mod policy;
+pub mod report;
 pub mod sizing;
 pub mod trace;
 pub mod world;

@@ -81,9 +81,15 @@ impl Contest<'_> {
                 progress.inc(1);
                 rank
             });
-            let entry = self.entry(best, tried.max(1));
+            // Tuning can overfit. It must never leave a peer worse off than as it ships.
+            let mut finalists = vec![best, Choice::shipped(kind)];
+            finalists.dedup();
+            let entries = finalists
+                .into_iter()
+                .map(|choice| self.entry(choice, tried.max(1)));
+            let entry = entries.min_by_key(|entry| self.rank(&entry.outcome));
             progress.inc((self.budget - tried) as u64);
-            entry
+            entry.expect("there is a finalist")
         };
         let (policy, mut peers): (_, Vec<_>) = rayon::join(
             || self.entry(policy.clone(), 1),

@@ -99,6 +99,14 @@ impl Fleet {
         read().with_context(|| name_or_path.to_owned())
     }
 
+    /// The same mix of nodes: the first `count`, going round again if need be.
+    pub fn resized(&self, count: usize) -> Self {
+        Self {
+            nodes: self.nodes.iter().cycle().take(count).cloned().collect(),
+            negligible_requests: self.negligible_requests,
+        }
+    }
+
     /// Of the nodes that take pods.
     pub fn capacity(&self) -> Resources {
         let open = self.nodes.iter().filter(|node| node.is_schedulable());

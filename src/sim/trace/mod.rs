@@ -93,7 +93,11 @@ impl Default for Options {
 }
 
 /// A trace as read, from which each seed derives its own restarts.
-pub struct Recording(Content);
+pub struct Recording {
+    content: Content,
+    /// What the reader had to assume, for the user to check.
+    pub notes: Vec<String>,
+}
 
 enum Content {
     Pods(Trace),
@@ -107,18 +111,25 @@ impl Recording {
             .metadata()
             .with_context(|| format!("cannot read {}", path.display()))?;
         if !metadata.is_dir() {
-            return Ok(Self(Content::Pods(project::read(path, step)?)));
+            let (trace, notes) = project::read(path, step)?;
+            return Ok(Self {
+                content: Content::Pods(trace),
+                notes,
+            });
         }
         ensure!(
             step.is_none(),
             "--step applies to CSV traces; published folders have 5-minute steps"
         );
         let (series, defaults) = folder::read(path)?;
-        Ok(Self(Content::Machines(series, defaults)))
+        Ok(Self {
+            content: Content::Machines(series, defaults),
+            notes: Vec::new(),
+        })
     }
 
     pub fn trace(&self, options: &Options) -> Trace {
-        match &self.0 {
+        match &self.content {
             Content::Pods(trace) => trace.clone(),
             Content::Machines(series, defaults) => {
                 let share = Resources::from_fn(|r| {

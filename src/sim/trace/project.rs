@@ -46,12 +46,25 @@ struct Rows {
     samples: Vec<Sample>,
 }
 
-pub fn read(path: &Path, step: Option<Seconds>) -> anyhow::Result<Trace> {
+/// The trace, and notes on what had to be assumed.
+pub fn read(path: &Path, step: Option<Seconds>) -> anyhow::Result<(Trace, Vec<String>)> {
     let mut pods = HashMap::<Arc<str>, Rows>::default();
-    table::read(path, &COLUMNS, |row| add(&mut pods, row))?;
+    let absent = table::read(path, &COLUMNS, |row| add(&mut pods, row))?;
+    let note = |column| {
+        let assumed = match column {
+            WORKLOAD => "each pod is a workload of its own",
+            _ => "each pod requests what it uses in its first row",
+        };
+        format!(
+            "the trace has no {} column, so {assumed}",
+            COLUMNS.names[column]
+        )
+    };
+    let mut notes = absent.into_iter().map(note).collect();
     let mut pods: Vec<_> = pods.into_iter().collect();
     pods.sort_by(|a, b| a.0.cmp(&b.0));
-    assemble(pods, step).with_context(|| path.display().to_string())
+    let trace = assemble(pods, step, &mut notes).with_context(|| path.display().to_string())?;
+    Ok((trace, notes))
 }
 
 fn add(pods: &mut HashMap<Arc<str>, Rows>, row: &Row) -> anyhow::Result<()> {
@@ -100,7 +113,11 @@ fn add(pods: &mut HashMap<Arc<str>, Rows>, row: &Row) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn assemble(mut pods: Vec<(Arc<str>, Rows)>, step: Option<Seconds>) -> anyhow::Result<Trace> {
+fn assemble(
+    mut pods: Vec<(Arc<str>, Rows)>,
+    step: Option<Seconds>,
+    notes: &mut Vec<String>,
+) -> anyhow::Result<Trace> {
     for (name, Rows { samples, .. }) in &mut pods {
         samples.sort_by(|a, b| a.time.total_cmp(&b.time));
         for [a, b] in samples.array_windows() {
@@ -124,6 +141,13 @@ fn assemble(mut pods: Vec<(Arc<str>, Rows)>, step: Option<Seconds>) -> anyhow::R
         .map(|s| s[0].time..=s[s.len() - 1].time)
         .collect();
     let grid = Grid::covering(&spans, step)?;
+    let neighbours = series.iter().flat_map(|samples| samples.array_windows());
+    let merged = neighbours
+        .filter(|[a, b]| grid.step_of(a.time) == grid.step_of(b.time))
+        .count();
+    if merged > 0 {
+        notes.push(format!("{merged} rows share a step of {step} s with another of their pod, and are averaged; --step sets the step"));
+    }
     let pods = pods
         .into_iter()
         .map(|(name, Rows { workload, samples })| Pod {

@@ -183,12 +183,13 @@ impl Row<'_> {
     }
 }
 
-/// Calls `visit` for each row of data. Errors name the file.
+/// Calls `visit` for each row of data, and returns the optional columns that are absent.
+/// Errors name the file.
 pub fn read(
     path: &Path,
     columns: &Columns,
     visit: impl FnMut(&Row) -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<Vec<usize>> {
     read_rows(open(path)?, columns, visit).with_context(|| path.display().to_string())
 }
 
@@ -196,7 +197,7 @@ fn read_rows(
     mut text: impl BufRead,
     columns: &Columns,
     mut visit: impl FnMut(&Row) -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<Vec<usize>> {
     let (header, header_line) = find_header(&mut text, columns)?;
     let mut reader = reader(text, header.delimiter);
     let mut cells = ByteRecord::new();
@@ -220,5 +221,8 @@ fn read_rows(
             cells: &cells,
         })?;
     }
-    Ok(())
+    let columns = 0..columns.names.len();
+    Ok(columns
+        .filter(|&at| header.positions[at].is_none())
+        .collect())
 }

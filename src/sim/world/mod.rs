@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 pub use cluster::{Binding, Cluster, NodeId, PodId, PodSample, PodSpec, UsageRound};
-pub use outcome::Outcome;
+pub use outcome::{FULL, Outcome};
 
 use super::fleet::Fleet;
 use super::policy::{Choice, Policy, Setup};

@@ -6,7 +6,7 @@ use crate::engine::model::{Resources, Seconds};
 use crate::sim::fleet::Node;
 
 /// A share of capacity above this is an overload, and not the rounding of a long sum.
-const FULL: f64 = 1.0 + 1e-12;
+pub const FULL: f64 = 1.0 + 1e-12;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Outcome {
