@@ -1,8 +1,9 @@
 .PHONY: test lint
+.PHONY: test-chart test-install test-package manifests image image-local kind kind-delete
 
 # Unit, property and end-to-end tests. The last mostly wait, so several run at once.
 test:
-	e2e/get-tools.sh etcd control-plane kubectl
+	e2e/get-tools.sh etcd control-plane kubectl helm prometheus
 	cargo test --locked -- --test-threads 4
 
 lint:
@@ -10,3 +11,36 @@ lint:
 	cargo clippy --locked --all-targets -- -D warnings
 	git grep -lE '^#!.*\b(ba)?sh$$' -- ':!*.md' ':!*.rs' | xargs shellcheck
 	.ci/check-engine-imports
+
+# The chart under helm 3 (`make test` uses the helm on PATH, or 4), and the alerts. Needs promtool.
+test-chart:
+	PLIMSOLL_TOOLS=.tools/helm3 HELM_VERSION=3.19.0 e2e/get-tools.sh helm
+	HELM=.tools/helm3/bin/helm cargo test --locked --test e2e chart::
+	promtool test rules e2e/alerts.test.yaml
+
+# Install, upgrade, failures and uninstall, with the chart's containers. Needs Linux, Docker and busybox.
+test-install:
+	cargo test --locked --test e2e install:: -- --ignored --nocapture
+
+test-package:
+	scripts/check-package.sh
+
+manifests:
+	e2e/get-tools.sh helm
+	HELM=.tools/bin/helm scripts/manifests.sh > manifests/plimsoll.yaml
+
+IMAGE ?= plimsoll:$(shell sed -n 's/^appVersion: //p' charts/plimsoll/Chart.yaml)
+
+image:
+	docker build --tag $(IMAGE) .
+
+# The same image with nothing pulled. Needs Linux.
+image-local:
+	cargo build --locked --release
+	scripts/image.sh target/release/plimsoll $(IMAGE)
+
+kind:
+	scripts/kind.sh
+
+kind-delete:
+	kind delete cluster --name plimsoll --kubeconfig target/kind.kubeconfig

@@ -4,6 +4,7 @@ use std::env;
 use std::path::PathBuf;
 use std::process::Command;
 
+use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
 use super::api::name_of;
@@ -107,4 +108,10 @@ impl Cluster {
         command.args(["--namespace", RELEASE]);
         command
     }
+}
+
+pub fn secret_files(secret: &Value) -> Vec<(String, Vec<u8>)> {
+    let secret: Secret = serde_json::from_value(secret.clone()).unwrap();
+    let files = secret.data.unwrap().into_iter();
+    files.map(|(name, bytes)| (name, bytes.0)).collect()
 }

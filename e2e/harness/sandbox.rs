@@ -146,6 +146,10 @@ impl Process {
         }
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub fn wait_exit(&mut self) -> ExitStatus {
         wait_for(&format!("{} to end", self.name), || {
             self.child.try_wait().unwrap()

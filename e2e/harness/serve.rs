@@ -19,6 +19,7 @@ pub struct ServeOptions {
     pub state_dir: Option<PathBuf>,
     pub usage_interval: Duration,
     pub time_scale: f64,
+    pub arguments: Vec<String>,
 }
 
 impl Default for ServeOptions {
@@ -29,6 +30,7 @@ impl Default for ServeOptions {
             state_dir: None,
             usage_interval: Duration::from_millis(300),
             time_scale: 1.0,
+            arguments: Vec::new(),
         }
     }
 }
@@ -59,6 +61,7 @@ impl Cluster {
             ])
             .args(options.state_dir.iter().map(|dir| flag("state-dir", dir)))
             .arg(format!("--time-scale={}", options.time_scale))
+            .args(&options.arguments)
             .arg("--usage-interval")
             .arg(format!("{}ms", options.usage_interval.as_millis()));
         Plimsoll {
@@ -84,19 +87,9 @@ impl Plimsoll {
         )
     }
 
-    /// The sum of the series that are named `plimsoll_<name>` and have all these label values.
     #[track_caller]
     pub fn metric(&self, name: &str, label_values: &[&str]) -> f64 {
-        let page = self.get("/metrics").body;
-        let values = page.lines().filter_map(|line| {
-            let (series, value) = line.strip_prefix("plimsoll_")?.rsplit_once(' ')?;
-            let (found, labels) = series.split_once('{').unwrap_or((series, ""));
-            let has = |value| labels.contains(&format!("=\"{value}\""));
-            (found == name && label_values.iter().all(has)).then(|| value.parse::<f64>().unwrap())
-        });
-        values
-            .reduce(|sum, value| sum + value)
-            .unwrap_or_else(|| panic!("no metric plimsoll_{name} {label_values:?}"))
+        metric_at(&self.url, name, label_values)
     }
 
     /// Waits for a counter to grow by `count`.
@@ -113,4 +106,19 @@ impl Plimsoll {
     pub fn await_polls(&self, count: u32) {
         self.await_more(count, "usage_polls_total", &["ok"]);
     }
+}
+
+/// The sum of the series that are named `plimsoll_<name>` and have all these label values.
+#[track_caller]
+pub fn metric_at(url: &str, name: &str, label_values: &[&str]) -> f64 {
+    let page = send(CLIENT.get(format!("{url}/metrics"))).body;
+    let values = page.lines().filter_map(|line| {
+        let (series, value) = line.strip_prefix("plimsoll_")?.rsplit_once(' ')?;
+        let (found, labels) = series.split_once('{').unwrap_or((series, ""));
+        let has = |value| labels.contains(&format!("=\"{value}\""));
+        (found == name && label_values.iter().all(has)).then(|| value.parse::<f64>().unwrap())
+    });
+    values
+        .reduce(|sum, value| sum + value)
+        .unwrap_or_else(|| panic!("no metric plimsoll_{name} {label_values:?}"))
 }

@@ -30,8 +30,13 @@ pub fn tool(program: &str) -> Command {
     isolated(&path)
 }
 
-/// A command for the `plimsoll` of this build.
+/// A command for the `plimsoll` of this build, or for `PLIMSOLL_BINARY`, run from its own folder.
 pub fn plimsoll() -> Command {
+    if let Some(installed) = env::var_os("PLIMSOLL_BINARY").map(PathBuf::from) {
+        let mut command = isolated(&installed);
+        command.current_dir(installed.parent().unwrap());
+        return command;
+    }
     // Cargo tells tests and benchmarks where it is. Examples lie one folder below it.
     isolated(&option_env!("CARGO_BIN_EXE_plimsoll").map_or_else(
         || {
