@@ -5,6 +5,8 @@
 
 pub mod api;
 pub mod cli;
+pub mod cluster;
 pub mod emulator;
 pub mod engine;
+pub mod extender;
 pub mod sim;

@@ -2,10 +2,15 @@
 
 mod compare;
 mod emulate;
+mod explain;
 mod output;
+mod process;
 mod replay;
 mod report;
+mod serve;
 mod simulate;
+mod status;
+mod target;
 
 use clap::{Parser, Subcommand};
 
@@ -19,6 +24,12 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch a cluster and answer kube-scheduler's filter and prioritize calls
+    Serve(serve::Serve),
+    /// Show why a pod went to its node, and why not to the others
+    Explain(explain::Explain),
+    /// Show each node's requests, usage, expected peak and overload risk
+    Status(status::Status),
     /// Add emulated nodes to a cluster, run their pods and serve their usage
     Emulate(emulate::Emulate),
     /// Replay a usage trace under one policy
@@ -30,6 +41,9 @@ enum Command {
 impl Cli {
     pub fn run(self) -> anyhow::Result<()> {
         match self.command {
+            Command::Serve(command) => command.run(),
+            Command::Explain(command) => command.run(),
+            Command::Status(command) => command.run(),
             Command::Emulate(command) => command.run(),
             Command::Simulate(command) => command.run(),
             Command::Compare(command) => command.run(),

@@ -9,6 +9,7 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use serde::Deserialize;
 
+pub use crate::engine::model::TaintEffect;
 use crate::engine::model::{PowerModel, Resources};
 
 pub const MAX_NODES: usize = 100_000;
@@ -46,13 +47,6 @@ pub struct Taint {
     pub key: String,
     pub value: Option<String>,
     pub effect: TaintEffect,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-pub enum TaintEffect {
-    NoSchedule,
-    PreferNoSchedule,
-    NoExecute,
 }
 
 impl Node {

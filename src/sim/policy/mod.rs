@@ -2,6 +2,7 @@
 
 mod crane;
 mod koordinator;
+mod plimsoll;
 mod scheduler;
 mod settings;
 mod trimaran;
@@ -58,7 +59,7 @@ pub const PEERS: [&Kind; 6] = [
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Kind> {
-    PEERS.into_iter()
+    [&plimsoll::PLIMSOLL].into_iter().chain(PEERS)
 }
 
 #[cfg(test)]

@@ -1,0 +1,94 @@
+//! The configuration file of `plimsoll serve`.
+
+use std::num::NonZeroUsize;
+
+use serde::Deserialize;
+
+use crate::engine::settings::Placement;
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Config {
+    pub placement: Placement,
+    pub history: History,
+    /// The schedulers that ask Plimsoll. The pods of all others get shadow placement.
+    pub scheduler_names: Vec<String>,
+    pub replicas: Option<Replicas>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            placement: Placement::default(),
+            history: History::default(),
+            scheduler_names: vec!["plimsoll".into()],
+            replicas: None,
+        }
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct History {
+    pub max_workloads: Option<NonZeroUsize>,
+}
+
+/// Where the other replicas of this installation are.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Replicas {
+    pub namespace: String,
+    /// A label selector for their pods.
+    pub selector: String,
+    /// The replica whose scheduler holds this Lease leads. Without it, this one does.
+    pub scheduler_lease: Option<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Config;
+    use crate::api::yaml::parse;
+    use crate::engine::settings::Profile;
+
+    #[test]
+    fn every_key_is_optional() {
+        for text in ["", "# nothing yet\n", "{}", "placement: {}"] {
+            let config: Config = parse(text).unwrap();
+            assert_eq!(config.placement.profile, Profile::Balanced);
+            assert_eq!(config.scheduler_names, ["plimsoll"]);
+        }
+        let config: Config = parse("placement:\r\n  profile: pack\r\n").unwrap();
+        assert_eq!(config.placement.profile, Profile::Pack);
+    }
+
+    #[test]
+    fn errors_name_the_key_and_the_cause() {
+        for (text, expected) in [
+            ("placment: {}", "placment: unknown field"),
+            (
+                "placement: {profile: tight}",
+                "placement.profile: unknown variant `tight`",
+            ),
+            (
+                "placement: {overloadAt: 80}",
+                "placement.overloadAt: must be from 0.1 to 1, not 80",
+            ),
+            (
+                "placement: {weights: {price: -1}}",
+                "placement.weights.price: must be from 0",
+            ),
+            (
+                "history: {maxWorkloads: 0}",
+                "history.maxWorkloads: invalid value",
+            ),
+            (
+                "replicas: {namespace: a}",
+                "replicas: missing field `selector`",
+            ),
+            ("placement: {}\nplacement: {}", "line 2"),
+        ] {
+            let error = parse::<Config>(text).unwrap_err().to_string();
+            assert!(error.contains(expected), "{text}: {error}");
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! What `serve` tells `status` and `explain`. CPU is in cores and memory in bytes.
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::model::Pod;
+use crate::engine::place::Explanation;
+use crate::engine::status::NodeStatus;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub leader: bool,
+    pub ready: bool,
+    /// How many have a history.
+    pub workloads: usize,
+    pub history_seconds: f64,
+    pub shadow: ShadowTotals,
+    pub nodes: Vec<NodeStatus>,
+}
+
+/// Other schedulers' placements since this process started.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ShadowTotals {
+    pub as_safe: u64,
+    pub safer_node: u64,
+    /// Pods with rules that only a scheduler can check.
+    pub skipped: u64,
+    pub actual_risk: f64,
+    pub plimsoll_risk: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PodReport {
+    pub namespace: String,
+    pub pod: String,
+    pub uid: String,
+    /// Where the pod is bound, if it is.
+    pub node: Option<String>,
+    pub source: Source,
+    #[serde(flatten)]
+    pub explanation: Explanation,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    /// The answer that the scheduler was given.
+    Placement,
+    /// What Plimsoll would have chosen when another scheduler placed the pod.
+    Shadow,
+    /// What it would choose now, as it has no record of the pod's placement.
+    Preview,
+}
+
+impl PodReport {
+    pub fn new(pod: &Pod, source: Source, explanation: Explanation) -> Self {
+        Self {
+            namespace: pod.workload.namespace.clone(),
+            pod: pod.name.clone(),
+            uid: pod.uid.clone(),
+            node: None,
+            source,
+            explanation,
+        }
+    }
+}

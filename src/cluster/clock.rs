@@ -1,0 +1,27 @@
+//! Wall time as engine time.
+
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+
+use crate::engine::model::Seconds;
+
+/// Engine time is Unix time multiplied by the time scale, so all processes agree on it.
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    pub scale: f64,
+}
+
+impl Clock {
+    pub fn now(self) -> Seconds {
+        self.at(Timestamp::now())
+    }
+
+    pub fn at(self, time: Timestamp) -> Seconds {
+        time.as_duration().as_secs_f64() * self.scale
+    }
+
+    pub fn span(self, wall: Duration) -> Seconds {
+        wall.as_secs_f64() * self.scale
+    }
+}

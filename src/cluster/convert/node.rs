@@ -1,0 +1,83 @@
+//! A Node, with what its labels and conditions tell the ranking criteria.
+
+use kube::ResourceExt;
+
+use super::constraints::taint_effect;
+use super::requests::amount;
+use crate::api::objects::{self, Condition};
+use crate::api::quantity;
+use crate::engine::model::{Node, NodeTraits, Resources, Taint};
+
+/// Parts of the names of the conditions, from the kubelet and node-problem-detector,
+/// that report trouble when true. Others, such as `KernelReady`, are good news.
+const TROUBLE: [&str; 8] = [
+    "Pressure",
+    "Unavailable",
+    "Deadlock",
+    "Readonly",
+    "Frequent",
+    "Unhealthy",
+    "Problem",
+    "Corrupt",
+];
+
+pub fn node(object: &objects::Node) -> Node {
+    let status = &object.status;
+    let read = |amounts| Resources::from_fn(|it| amount(amounts, it).ok().flatten().unwrap_or(0.0));
+    let allocatable = read(&status.allocatable);
+    let max_pods = status
+        .allocatable
+        .get("pods")
+        .and_then(|it| quantity::parse(it).ok());
+    let taints = object.spec.taints.iter().filter_map(|taint| {
+        Some(Taint {
+            key: taint.key.clone(),
+            value: taint.value.clone().unwrap_or_default(),
+            effect: taint_effect(&taint.effect)?,
+        })
+    });
+    Node {
+        name: object.name_any(),
+        capacity: read(&status.capacity).max(allocatable),
+        allocatable,
+        max_pods: max_pods.unwrap_or(0.0) as usize,
+        cordoned: object.spec.unschedulable,
+        zone: object.labels().get("topology.kubernetes.io/zone").cloned(),
+        labels: object.labels().clone(),
+        taints: taints.collect(),
+        traits: traits(object),
+    }
+}
+
+fn traits(object: &objects::Node) -> NodeTraits {
+    let warn = |label: &str| {
+        let node = object.name_any();
+        tracing::warn!(node, label, "label ignored: not a number in its range");
+    };
+    let is_trouble =
+        |it: &Condition| it.status == "True" && TROUBLE.iter().any(|word| it.kind.contains(word));
+    NodeTraits {
+        ailing: object.status.conditions.iter().any(is_trouble),
+        ..NodeTraits::from_labels(object.labels(), warn)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::parsed;
+    use super::*;
+
+    #[test]
+    fn labels_and_conditions_feed_the_criteria_and_bad_ones_are_neutral() {
+        let yaml = "metadata:
+          labels: {plimsoll.dev/price: '0.34', plimsoll.dev/security: '7', plimsoll.dev/traffic: 'NaN'}\n\
+          status:
+            conditions: [{type: KernelReady, status: 'True'}, {type: KernelDeadlock, status: 'False'}]";
+        let expected = NodeTraits {
+            price_per_hour: Some(0.34),
+            ..NodeTraits::default()
+        };
+        assert_eq!(node(&parsed(yaml)).traits, expected);
+        assert!(node(&parsed(&yaml.replace("False", "True"))).traits.ailing);
+    }
+}

@@ -1,0 +1,98 @@
+//! The engine, as the tasks of `serve` share it.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::Clock;
+use super::decisions::Decisions;
+use super::metrics::Metrics;
+use crate::api::reports::Status;
+use crate::engine::Engine;
+use crate::engine::history::BUCKET;
+
+/// How many steps of a long job are made before a waiting request gets the engine.
+const STEPS_A_TURN: usize = 8;
+
+pub struct Live {
+    pub engine: Mutex<Engine>,
+    pub clock: Clock,
+    pub metrics: Metrics,
+    pub decisions: Mutex<Decisions>,
+    pub(super) has_nodes: AtomicBool,
+    pub(super) has_pods: AtomicBool,
+}
+
+impl Live {
+    pub fn new(engine: Engine, clock: Clock) -> anyhow::Result<Self> {
+        Ok(Self {
+            engine: Mutex::new(engine),
+            clock,
+            metrics: Metrics::new()?,
+            decisions: Mutex::default(),
+            has_nodes: AtomicBool::new(false),
+            has_pods: AtomicBool::new(false),
+        })
+    }
+
+    /// For an engine that was filled by other means than the watches.
+    pub fn listed(self) -> Self {
+        self.note_listed(&self.has_nodes);
+        self.note_listed(&self.has_pods);
+        self
+    }
+
+    /// Whether the first lists of nodes and pods have arrived.
+    pub fn is_ready(&self) -> bool {
+        self.has_nodes.load(Ordering::SeqCst) && self.has_pods.load(Ordering::SeqCst)
+    }
+
+    /// Notes that a first list has arrived.
+    pub(super) fn note_listed(&self, list: &AtomicBool) {
+        if !list.swap(true, Ordering::SeqCst) && self.is_ready() {
+            self.metrics.ready.set(1);
+            tracing::info!("ready");
+        }
+    }
+
+    pub fn is_leader(&self) -> bool {
+        self.metrics.leader.get() == 1
+    }
+
+    /// Calls `step` with 0, 1, … until it returns false, letting requests in between.
+    pub fn in_turns(&self, mut step: impl FnMut(&mut Engine, usize) -> bool) {
+        let mut engine = self.engine.lock();
+        for index in 0.. {
+            if !step(&mut engine, index) {
+                break;
+            }
+            if index % STEPS_A_TURN == 0 {
+                MutexGuard::bump(&mut engine);
+            }
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        let (now, mut nodes) = (self.clock.now(), Vec::new());
+        self.in_turns(|engine, index| {
+            nodes.extend(engine.node_status(index, now));
+            index < engine.node_index_bound()
+        });
+        nodes.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        let engine = self.engine.lock();
+        let workloads = engine.workloads();
+        let buckets = if workloads.count() == 0 {
+            0
+        } else {
+            workloads.calendar.span()
+        };
+        Status {
+            leader: self.is_leader(),
+            ready: self.is_ready(),
+            workloads: workloads.count(),
+            history_seconds: buckets as f64 * BUCKET,
+            shadow: self.metrics.shadow_totals(),
+            nodes,
+        }
+    }
+}

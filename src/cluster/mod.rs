@@ -1,0 +1,18 @@
+//! The only place where Kubernetes data becomes engine types, and where state is stored.
+
+mod client;
+mod clock;
+pub mod convert;
+mod decisions;
+pub mod leader;
+mod live;
+pub mod metrics;
+pub mod replica;
+pub mod snapshot;
+pub mod state_folder;
+pub mod usage;
+pub mod watch;
+
+pub use client::connect;
+pub use clock::Clock;
+pub use live::Live;

@@ -1,0 +1,107 @@
+//! Reaches a running `serve` through the API server, whose RBAC then guards the way.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use axum::body::{Body, Bytes};
+use hyper_util::rt::TokioIo;
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
+
+use super::snapshot::{self, Snapshot};
+use crate::api::config::Replicas;
+use crate::api::objects::Pod;
+
+/// The default port of `serve --listen`.
+pub const PORT: u16 = 8888;
+/// Above the largest history that the default cap allows.
+const MOST_BYTES: usize = 2 << 30;
+/// A replica is not ready while it copies history, so it does not wait long for that.
+const COPY_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Replica {
+    pods: Api<k8s_openapi::api::core::v1::Pod>,
+    pub name: String,
+}
+
+impl Replica {
+    /// The running pods with these labels, in one namespace or in all.
+    pub async fn find(
+        client: &Client,
+        namespace: Option<&str>,
+        selector: &str,
+    ) -> anyhow::Result<Vec<Self>> {
+        let pods: Api<Pod> = match namespace {
+            Some(namespace) => Api::namespaced(client.clone(), namespace),
+            None => Api::all(client.clone()),
+        };
+        let running = ListParams::default()
+            .labels(selector)
+            .fields("status.phase=Running");
+        let replica = |pod: Pod| Self {
+            pods: Api::namespaced(client.clone(), &pod.namespace().unwrap_or_default()),
+            name: pod.name_any(),
+        };
+        Ok(pods
+            .list(&running)
+            .await?
+            .into_iter()
+            .map(replica)
+            .collect())
+    }
+
+    /// The body of a successful GET.
+    pub async fn get(&self, path_and_query: &str) -> anyhow::Result<Bytes> {
+        let forwarder = self.pods.portforward(&self.name, &[PORT]).await;
+        let mut forwarder = forwarder.with_context(|| format!("port-forward to {}", self.name))?;
+        let stream = forwarder.take_stream(PORT).context("no forwarded stream")?;
+        let (mut sender, connection) =
+            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(connection);
+        let request = hyper::Request::get(path_and_query).header("host", "localhost");
+        let response = sender.send_request(request.body(Body::empty())?).await?;
+        let status = response.status();
+        let body = axum::body::to_bytes(Body::new(response.into_body()), MOST_BYTES).await?;
+        successful(status, body)
+    }
+}
+
+/// The body, or an error in the server's own words.
+pub fn successful(status: hyper::StatusCode, body: Bytes) -> anyhow::Result<Bytes> {
+    if !status.is_success() {
+        bail!("{} ({status})", String::from_utf8_lossy(&body).trim());
+    }
+    Ok(body)
+}
+
+/// The history of the first other replica that is ready to give it.
+pub async fn copy_history(client: &Client, replicas: &Replicas, own_pod: &str) -> Option<Snapshot> {
+    let copy = async {
+        for peer in Replica::find(client, Some(&replicas.namespace), &replicas.selector).await? {
+            if peer.name == own_pod {
+                continue;
+            }
+            match peer
+                .get("/history")
+                .await
+                .and_then(|bytes| snapshot::decode(&bytes))
+            {
+                Ok(snapshot) => return Ok(Some(snapshot)),
+                Err(error) => tracing::info!(
+                    peer = peer.name,
+                    error = format!("{error:#}"),
+                    "no history from this replica"
+                ),
+            }
+        }
+        anyhow::Ok(None)
+    };
+    let copied = async { tokio::time::timeout(COPY_TIMEOUT, copy).await? }.await;
+    let warn = |error: &anyhow::Error| {
+        tracing::warn!(
+            error = format!("{error:#}"),
+            "cannot copy history from a replica"
+        )
+    };
+    copied.inspect_err(warn).ok().flatten()
+}

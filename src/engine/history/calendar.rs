@@ -1,0 +1,76 @@
+//! Maps the clock to the 5-minute buckets that all histories share.
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::model::Seconds;
+
+pub const BUCKET: Seconds = 300.0;
+/// Buckets in a day.
+pub const DAY: usize = 288;
+/// Buckets in a week, which is the length of every history.
+pub const WEEK: usize = 7 * DAY;
+
+/// Counts buckets from the first sample, so a young history fills its ring from the front.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Calendar {
+    bucket: u64,
+    /// The open bucket's number on the clock.
+    on_clock: Option<i64>,
+}
+
+impl Calendar {
+    /// Opens the bucket that holds `now`. A clock that steps back or leaps ahead loses nothing.
+    pub fn advance(&mut self, now: Seconds) {
+        let on_clock = (now / BUCKET).floor() as i64;
+        let passed = on_clock.saturating_sub(self.on_clock.unwrap_or(on_clock));
+        let (passed, week) = (passed.max(0) as u64, WEEK as u64);
+        self.bucket += passed.min(week + passed % week);
+        self.on_clock = Some(on_clock);
+    }
+
+    pub fn is_started(&self) -> bool {
+        self.on_clock.is_some()
+    }
+
+    /// The open bucket.
+    pub fn bucket(&self) -> u64 {
+        self.bucket
+    }
+
+    /// The open bucket's place in a ring.
+    pub fn slot(&self) -> usize {
+        slot_of(self.bucket)
+    }
+
+    /// How many slots have been reached so far.
+    pub fn span(&self) -> usize {
+        (self.bucket + 1).min(WEEK as u64) as usize
+    }
+}
+
+pub fn slot_of(bucket: u64) -> usize {
+    (bucket % WEEK as u64) as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clock_that_steps_back_keeps_counting() {
+        let mut calendar = Calendar::default();
+        let buckets = [1e9, 1e9 + 600.0, 5e8, 5e8 + 300.0].map(|now| {
+            calendar.advance(now);
+            calendar.bucket()
+        });
+        assert_eq!(buckets, [0, 2, 2, 3]);
+    }
+
+    #[test]
+    fn a_leap_keeps_the_time_of_week() {
+        let mut calendar = Calendar::default();
+        calendar.advance(0.0);
+        calendar.advance((500 * WEEK + 7) as f64 * BUCKET);
+        assert_eq!((calendar.bucket(), calendar.slot()), (WEEK as u64 + 7, 7));
+    }
+}

@@ -1,0 +1,12 @@
+//! A week of usage per workload, and estimates where there is none.
+
+mod calendar;
+mod gauge;
+mod series;
+mod similar;
+mod workloads;
+
+pub use calendar::{BUCKET, Calendar, WEEK};
+pub use gauge::{Gauge, Sample};
+pub use series::{Learned, Series};
+pub use workloads::{SavedWorkload, WorkloadId, Workloads};

@@ -1,0 +1,195 @@
+//! One pod on one node: a quick screen from sums, and an exact look at the whole week.
+
+use std::cmp::Ordering;
+
+use super::criteria::Criteria;
+use super::expect::Expectation;
+use super::replicas::{Crowd, Crowding};
+use super::risk::{self, ALL_PEAKS_WEIGHT, NOW_WEIGHT};
+use crate::engine::Engine;
+use crate::engine::fuzzy::Ivpfs;
+use crate::engine::model::{PerResource, Pod, Resource, Resources, TaintEffect};
+use crate::engine::state::{NodeId, NodeState};
+
+/// Nodes are equally safe if their added risks differ by less than this share of the
+/// least, plus this much for each whole node that the pod would use.
+const RELATIVE_TOLERANCE: f64 = 0.02;
+const TOLERANCE_PER_NODE: f64 = 0.02;
+/// The screen's guess at the share of time that a node and a pod spend at their peaks together.
+const PEAKS_MEET: f64 = 0.02;
+/// How far the high end of a node's load leans toward all peaks at once, and toward its
+/// requests. Even requests leave room for large pods.
+const ALL_PEAKS_LEAN: f64 = 0.25;
+const REQUEST_LEAN: f64 = 0.1;
+
+/// A pod that is being placed.
+pub struct Trial<'a> {
+    engine: &'a Engine,
+    pod: &'a Pod,
+    pub demand: PerResource<Demand>,
+    pub criteria: Criteria,
+    crowd: Option<Crowd<'a>>,
+}
+
+pub struct Demand {
+    pub expected: Expectation,
+    /// Its load in each slot of the past.
+    series: Vec<f32>,
+    least: f64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub node: NodeId,
+    /// Its place among the offered nodes.
+    pub index: usize,
+    /// The risk that the pod adds: exact once known, else a lower bound.
+    pub added: f64,
+    /// A guess at it, for the order of inspection.
+    pub guess: f64,
+    pub is_known: bool,
+    pub is_inspected: bool,
+    tolerance: f64,
+    /// The node's highest load with the pod: exact once inspected, else an upper bound.
+    pub peak: Resources,
+    pub shunning_taints: usize,
+    pub crowding: Crowding,
+    /// Set by `Trial::rate`.
+    pub rating: Ivpfs,
+}
+
+impl Candidate {
+    /// Whether `added` is about as little as the least that any node has.
+    pub fn is_near(&self, added: f64, least: f64) -> bool {
+        added <= least * (1.0 + RELATIVE_TOLERANCE) + self.tolerance
+    }
+
+    pub fn is_safe(&self, least: f64) -> bool {
+        self.is_known && self.is_near(self.added, least)
+    }
+
+    /// The order among equally safe nodes, best first.
+    pub fn by_preference(&self, other: &Self) -> Ordering {
+        let (ours, theirs) = (&self.rating, &other.rating);
+        (self.shunning_taints.cmp(&other.shunning_taints))
+            .then_with(|| self.crowding.cost.total_cmp(&other.crowding.cost))
+            .then_with(|| theirs.score().total_cmp(&ours.score()))
+            .then_with(|| theirs.accuracy().total_cmp(&ours.accuracy()))
+            .then_with(|| self.node.cmp(&other.node))
+    }
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(engine: &'a Engine, pod: &'a Pod, offered: &[NodeId]) -> Self {
+        let demand = PerResource::from_fn(|resource| {
+            let expected = engine.expect_new(pod, resource);
+            let mut series = vec![expected.flat as f32; engine.slot_weights.slots()];
+            let workload = engine.workloads.find(&pod.workload);
+            if let (Some(learned), Some(workload)) = (expected.learned, workload) {
+                let history = engine.workloads.series(workload, resource);
+                history.add_to(&mut series, 0, learned.fill);
+            }
+            let least = risk::trough(&series);
+            Demand {
+                expected,
+                series,
+                least,
+            }
+        });
+        let states = offered.iter().map(|&id| &engine.nodes[id]);
+        Self {
+            engine,
+            pod,
+            demand,
+            criteria: Criteria::among(states, &engine.settings.placement),
+            crowd: engine.replicas.around(pod, offered, &engine.nodes),
+        }
+    }
+
+    /// Bounds the added risk without reading the node's series.
+    pub fn screen(&self, index: usize, node: NodeId) -> Candidate {
+        let state = &self.engine.nodes[node];
+        let (certain, share) = self.certain_rise(state);
+        let constraints = &self.pod.constraints;
+        let crowding = self.crowd.as_ref().map(|crowd| crowd.at(node, state.zone));
+        let mut candidate = Candidate {
+            node,
+            index,
+            added: certain,
+            guess: certain,
+            is_known: true,
+            is_inspected: false,
+            tolerance: TOLERANCE_PER_NODE * share,
+            peak: Resources::ZERO,
+            shunning_taints: constraints.untolerated(&state.node, TaintEffect::PreferNoSchedule),
+            crowding: crowding.unwrap_or_default(),
+            rating: Ivpfs::NEUTRAL,
+        };
+        for resource in Resource::ALL {
+            let (outlook, demand) = (&state.outlook[resource], &self.demand[resource]);
+            let past_peak = outlook.past_peak + demand.expected.peak();
+            candidate.peak[resource] = past_peak.max(outlook.now + demand.expected.now);
+            if !outlook.ramp.spares(past_peak) {
+                candidate.is_known = false;
+                // The penalty is convex, so it rises at least as fast as its slope.
+                candidate.added += outlook.slope * demand.least;
+                candidate.guess += outlook.slope * demand.expected.mean()
+                    + PEAKS_MEET * outlook.ramp.rise(outlook.past_peak, demand.expected.peak());
+            }
+        }
+        candidate
+    }
+
+    /// Works out the exact added risk and peak, and rates the node by them.
+    pub fn inspect(&self, candidate: &mut Candidate) {
+        let state = &self.engine.nodes[candidate.node];
+        candidate.added = self.certain_rise(state).0;
+        for resource in Resource::ALL {
+            let (outlook, demand) = (&state.outlook[resource], &self.demand[resource]);
+            let past_peak = outlook.offset + risk::joint_peak(outlook.series(), &demand.series);
+            candidate.peak[resource] = past_peak.max(outlook.now + demand.expected.now);
+            if !outlook.ramp.spares(past_peak) {
+                let (series, weights) = (outlook.series(), &self.engine.slot_weights);
+                let ramp = outlook.ramp;
+                candidate.added +=
+                    ramp.rise_over_past(series, outlook.offset, &demand.series, weights);
+            }
+        }
+        (candidate.is_known, candidate.is_inspected) = (true, true);
+        candidate.guess = candidate.added;
+        self.rate(candidate);
+    }
+
+    pub fn rate(&self, candidate: &mut Candidate) {
+        let state = &self.engine.nodes[candidate.node];
+        candidate.rating = self.criteria.rate(state, self.load(candidate));
+    }
+
+    /// The low and high ends of the node's utilisation with the pod, over both resources.
+    pub fn load(&self, candidate: &Candidate) -> [f64; 2] {
+        let state = &self.engine.nodes[candidate.node];
+        let [cpu, memory] = Resource::ALL.map(|resource| {
+            let (outlook, expected) = (&state.outlook[resource], &self.demand[resource].expected);
+            let peak = candidate.peak[resource];
+            let high = peak
+                + ALL_PEAKS_LEAN * (outlook.all_peaks + expected.peak() - peak).max(0.0)
+                + REQUEST_LEAN * (outlook.requested + self.pod.request[resource]);
+            let low = (outlook.low + expected.low).min(peak);
+            [low, high].map(|load| load / outlook.allocatable)
+        });
+        [0, 1].map(|end| (cpu[end] * cpu[end] + memory[end] * memory[end]).sqrt())
+    }
+
+    /// The added risk of all but the past, and the share of the node that the pod would use.
+    fn certain_rise(&self, state: &NodeState) -> (f64, f64) {
+        let (mut rise, mut share) = (0.0, 0.0f64);
+        for resource in Resource::ALL {
+            let (outlook, expected) = (&state.outlook[resource], &self.demand[resource].expected);
+            let ramp = outlook.ramp;
+            rise += NOW_WEIGHT * ramp.rise(outlook.now, expected.now)
+                + ALL_PEAKS_WEIGHT[resource] * ramp.rise(outlook.all_peaks, expected.peak());
+            share = share.max(expected.mean() / outlook.allocatable);
+        }
+        (rise + state.starts.surcharge(share), share)
+    }
+}

@@ -1,0 +1,220 @@
+//! From offered nodes to an answer.
+
+use std::cmp::{Ordering, Reverse};
+
+use serde::{Deserialize, Serialize};
+
+use super::candidate::{Candidate, Trial};
+use super::explain::Explanation;
+use super::risk::AT_RISK;
+use crate::engine::Engine;
+use crate::engine::model::{Pod, Seconds};
+use crate::engine::settings::Answer;
+use crate::engine::state::NodeId;
+
+/// How many nodes get an exact look for being likely the safest, and how many more for
+/// being the most preferred. This bounds the time of a decision in any cluster.
+pub(super) const INSPECTED: usize = 24;
+/// A shortlist should miss no safe node that the pod's own preferences may favour.
+const INSPECTED_FOR_SHORTLIST: usize = 512;
+
+/// Safe nodes score from 8 to 10 and the others up to 4. At extender weight 5 a point is
+/// worth 50 of the scheduler's, so a preference (200) outweighs any gap among safe nodes.
+const BEST_SCORE: f64 = 10.0;
+const SAFE_SCORE_RANGE: f64 = 2.0;
+const BEST_UNSAFE_SCORE: f64 = 4.0;
+/// A rating this far below the best costs a point: about 20% more load.
+const RATING_PER_POINT: f64 = 0.2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Safe,
+    /// The pod puts any offered node at risk. It is placed all the same.
+    LeastRisky,
+    /// The scheduler has preempted pods for it, so it gets their node.
+    Nominated,
+}
+
+pub struct Decision {
+    pub outcome: Outcome,
+    /// Whether the scheduler is left to choose among all safe nodes.
+    pub is_shortlist: bool,
+    /// The likely winner first.
+    pub(super) candidates: Vec<Candidate>,
+    pub(super) least_added: f64,
+}
+
+impl Decision {
+    /// The index, among the offered nodes, of the one that the pod is expected on.
+    pub fn winner(&self) -> usize {
+        self.candidates[0].index
+    }
+
+    /// The indexes of the offered nodes that pass the filter. There is at least one.
+    pub fn passed(&self) -> impl Iterator<Item = usize> {
+        let others = self.candidates[1..].iter().filter(|_| self.is_shortlist);
+        let safe = others.filter(|candidate| candidate.is_safe(self.least_added));
+        [self.winner()].into_iter().chain(safe.map(|it| it.index))
+    }
+
+    /// The indexes of the nodes that were looked at closely and refused for their risk.
+    pub fn too_risky(&self) -> impl Iterator<Item = usize> {
+        let refused = |it: &&Candidate| it.is_inspected && !it.is_safe(self.least_added);
+        self.candidates[1..]
+            .iter()
+            .filter(refused)
+            .map(|it| it.index)
+    }
+
+    /// The index of every offered node, with its score from 0 to 10.
+    pub fn scores(&self) -> impl Iterator<Item = (usize, u8)> {
+        let is_safe = |candidate: &Candidate| candidate.is_safe(self.least_added);
+        let safe = self.candidates.iter().filter(move |it| is_safe(it));
+        let best = safe.map(|it| it.rating.score()).fold(-1.0, f64::max);
+        self.candidates.iter().map(move |candidate| {
+            let score = if is_safe(candidate) {
+                let behind = (best - candidate.rating.score()) / RATING_PER_POINT;
+                BEST_SCORE - behind.min(SAFE_SCORE_RANGE)
+            } else {
+                BEST_UNSAFE_SCORE * (self.least_added / candidate.guess).min(1.0)
+            };
+            (candidate.index, score.round() as u8)
+        })
+    }
+}
+
+impl Engine {
+    /// Chooses among the offered nodes, and counts the pod on the winner at once.
+    /// `None` only if none is offered: load never leaves a pod without a node.
+    pub fn place(&mut self, pod: &Pod, offered: &[NodeId], now: Seconds) -> Option<Decision> {
+        let placed = self.place_with(pod, offered, now, |_, _, _| ());
+        placed.map(|(decision, ())| decision)
+    }
+
+    /// As `place`, with the numbers behind the choice.
+    pub fn place_and_explain(
+        &mut self,
+        pod: &Pod,
+        offered: &[NodeId],
+        now: Seconds,
+    ) -> Option<(Decision, Explanation)> {
+        self.place_with(pod, offered, now, |engine, trial, decision| {
+            engine.explain(pod, trial, decision)
+        })
+    }
+
+    fn place_with<T>(
+        &mut self,
+        pod: &Pod,
+        offered: &[NodeId],
+        now: Seconds,
+        describe: impl FnOnce(&Self, &Trial, &Decision) -> T,
+    ) -> Option<(Decision, T)> {
+        self.expire_reservations(now);
+        self.release(&pod.uid, now);
+        let trial = Trial::new(self, pod, offered);
+        let decision = self.decide(pod, &trial, offered)?;
+        let description = describe(self, &trial, &decision);
+        self.reserve(pod, offered[decision.winner()], now);
+        Some((decision, description))
+    }
+
+    pub(super) fn decide(&self, pod: &Pod, trial: &Trial, offered: &[NodeId]) -> Option<Decision> {
+        let is_shortlist = self.settings.placement.answer == Answer::Shortlist
+            || pod.constraints.has_preferences
+            || self.neighbours.about(pod).any(|term| !term.forbids);
+        let screened = offered.iter().enumerate();
+        let mut candidates: Vec<_> = screened.map(|(at, &id)| trial.screen(at, id)).collect();
+        let least_added = inspect_contenders(trial, &mut candidates, is_shortlist);
+
+        let node = |candidate: &Candidate| &self.nodes[candidate.node].node;
+        let nominated = pod
+            .nominated_node
+            .as_ref()
+            .and_then(|nominated| candidates.iter().position(|it| node(it).name == *nominated));
+        // The scheduler will honour the pod's liking, so the ledger should expect that.
+        let liking = |it: &Candidate| Reverse(pod.constraints.liking_for(node(it)));
+        let winner = nominated.or_else(|| {
+            let safe = (0..candidates.len()).filter(|&at| candidates[at].is_safe(least_added));
+            safe.min_by(|&a, &b| {
+                let (a, b) = (&candidates[a], &candidates[b]);
+                let liked = |it: &Candidate| (it.shunning_taints, liking(it));
+                liked(a).cmp(&liked(b)).then_with(|| a.by_preference(b))
+            })
+        })?;
+        candidates.swap(0, winner);
+        if !candidates[0].is_inspected {
+            trial.inspect(&mut candidates[0]);
+        }
+
+        let outcome = match nominated {
+            Some(_) => Outcome::Nominated,
+            None if self.risk_with(&candidates[0]) >= AT_RISK => Outcome::LeastRisky,
+            None => Outcome::Safe,
+        };
+        Some(Decision {
+            outcome,
+            is_shortlist: is_shortlist && nominated.is_none(),
+            candidates,
+            least_added,
+        })
+    }
+
+    /// The node's risk once the pod is on it.
+    pub(super) fn risk_with(&self, candidate: &Candidate) -> f64 {
+        let outlook = &self.nodes[candidate.node].outlook;
+        outlook.cpu.risk + outlook.memory.risk + candidate.added
+    }
+}
+
+/// Inspects the nodes that could win and rates all that may be safe. Returns the least added risk.
+fn inspect_contenders(trial: &Trial, candidates: &mut [Candidate], is_shortlist: bool) -> f64 {
+    let least_known = |candidates: &[Candidate]| {
+        let known = candidates.iter().filter(|it| it.is_known);
+        known.map(|it| it.added).fold(f64::INFINITY, f64::min)
+    };
+    let inspect = |candidate: &mut &mut Candidate| trial.inspect(candidate);
+
+    // Nothing is safer than a node that the screen has shown to gain no risk.
+    let has_clear_node = candidates.len() > INSPECTED && least_known(candidates) == 0.0;
+    if !has_clear_node {
+        let mut all: Vec<_> = candidates.iter_mut().collect();
+        let by_guess = |a: &Candidate, b: &Candidate| a.guess.total_cmp(&b.guess);
+        first(&mut all, INSPECTED, by_guess)
+            .iter_mut()
+            .for_each(inspect);
+    }
+
+    let least = least_known(candidates);
+    let may_be_safe = |it: &&mut Candidate| !it.is_inspected && it.is_near(it.added, least);
+    let mut contenders: Vec<_> = candidates.iter_mut().filter(may_be_safe).collect();
+    contenders.iter_mut().for_each(|it| trial.rate(it));
+    let by_promise = |a: &Candidate, b: &Candidate| {
+        let doubts = |it: &Candidate| (it.shunning_taints, !it.is_near(it.guess, least));
+        doubts(a).cmp(&doubts(b)).then_with(|| a.by_preference(b))
+    };
+    first(&mut contenders, INSPECTED, by_promise)
+        .iter_mut()
+        .for_each(inspect);
+    if is_shortlist {
+        contenders.retain(|it| !it.is_known);
+        let unknown = first(&mut contenders, INSPECTED_FOR_SHORTLIST, by_promise);
+        unknown.iter_mut().for_each(inspect);
+    }
+    least_known(candidates)
+}
+
+/// The first `count` candidates in this order, unsorted.
+pub(super) fn first<T: std::ops::Deref<Target = Candidate>>(
+    candidates: &mut [T],
+    count: usize,
+    order: impl Fn(&Candidate, &Candidate) -> Ordering,
+) -> &mut [T] {
+    if candidates.len() <= count {
+        return candidates;
+    }
+    candidates
+        .select_nth_unstable_by(count, |a, b| order(a, b))
+        .0
+}

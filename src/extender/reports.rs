@@ -1,0 +1,104 @@
+//! What `status`, `explain` and a starting replica ask for.
+
+use std::sync::Arc;
+
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use axum::routing::get;
+use axum::{Json, Router};
+use kube::{Api, Client};
+use serde::Deserialize;
+use tokio::task::spawn_blocking;
+
+use super::{Failure, require_ready};
+use crate::api::objects;
+use crate::api::reports::{PodReport, Source, Status};
+use crate::cluster::{Live, convert, snapshot};
+
+pub fn routes(live: &Arc<Live>, client: Client) -> Router {
+    Router::new()
+        .route("/status", get(status))
+        .route("/history", get(history))
+        .route(
+            "/explain",
+            get(|State(live), Query(pod)| explain(live, client, pod)),
+        )
+        .with_state(live.clone())
+}
+
+async fn status(State(live): State<Arc<Live>>) -> Result<Json<Status>, Failure> {
+    spawn_blocking(move || Json(live.status()))
+        .await
+        .map_err(Failure::internal)
+}
+
+async fn history(State(live): State<Arc<Live>>) -> Result<Vec<u8>, Failure> {
+    require_ready(&live)?;
+    let encoded = spawn_blocking(move || snapshot::encode(&live)).await;
+    encoded
+        .map_err(Failure::internal)?
+        .map_err(Failure::internal)
+}
+
+#[derive(Deserialize)]
+struct PodName {
+    namespace: String,
+    pod: String,
+}
+
+async fn explain(
+    live: Arc<Live>,
+    client: Client,
+    name: PodName,
+) -> Result<Json<PodReport>, Failure> {
+    require_ready(&live)?;
+    let PodName { namespace, pod } = &name;
+    let binding = (live.engine.lock().binding(namespace, pod))
+        .map(|(uid, node)| (uid.to_owned(), node.to_owned()));
+    let recorded = live.decisions.lock().latest(namespace, pod).cloned();
+    // A record may be of an earlier pod with this name.
+    let is_current = |it: &PodReport| binding.as_ref().is_none_or(|(uid, _)| *uid == it.uid);
+    let mut report = match recorded.filter(is_current) {
+        Some(report) => report,
+        None => preview(&live, client, &name).await?,
+    };
+    report.node = binding.map(|(_, node)| node);
+    Ok(Json(report))
+}
+
+async fn preview(live: &Live, client: Client, name: &PodName) -> Result<PodReport, Failure> {
+    let PodName { namespace, pod } = name;
+    let failure = |status, what: &str| {
+        Failure(
+            status,
+            format!("pod {pod:?} in namespace {namespace:?} {what}"),
+        )
+    };
+    if !is_object_name(namespace) || !is_object_name(pod) {
+        return Err(failure(StatusCode::BAD_REQUEST, "is not a valid name"));
+    }
+    let object = Api::<objects::Pod>::namespaced(client, namespace)
+        .get_opt(pod)
+        .await;
+    let object = object.map_err(Failure::internal)?;
+    let object = object.ok_or_else(|| failure(StatusCode::NOT_FOUND, "does not exist"))?;
+    let pod = convert::pod(&object).map_err(Failure::internal)?;
+    let explanation = live.engine.lock().preview(&pod, live.clock.now());
+    let explanation = explanation.ok_or_else(|| {
+        failure(
+            StatusCode::CONFLICT,
+            "fits no node by its requests, selectors and tolerations",
+        )
+    })?;
+    Ok(PodReport::new(&pod, Source::Preview, explanation))
+}
+
+/// Only such a name goes into a path on the API server.
+fn is_object_name(name: &str) -> bool {
+    let is_plain = |it: char| it.is_ascii_alphanumeric();
+    name.len() <= 253
+        && name.starts_with(is_plain)
+        && name
+            .chars()
+            .all(|it| is_plain(it) || it == '-' || it == '.')
+}
