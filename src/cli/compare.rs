@@ -69,8 +69,13 @@ impl Compare {
 
 fn describe(comparison: &Comparison) -> String {
     let header = Entry::COLUMNS.map(str::to_uppercase);
-    let rows = comparison.entries().map(Entry::cells);
-    let table = table(&header.each_ref().map(String::as_str), rows);
+    let header: Vec<&str> = header
+        .iter()
+        .map(String::as_str)
+        .chain(["SETTINGS"])
+        .collect();
+    let row = |entry: &Entry| [entry.cells(), vec![entry.settings.to_string()]].concat();
+    let table = table(&header, comparison.entries().map(row));
     format!(
         "{}\n\n{table}\n\n{}",
         comparison.method(),

@@ -120,9 +120,10 @@ fn describe(summary: &Summary) -> String {
     ];
     let rows = rows.map(|(name, value, decimals)| vec![name.into(), format!("{value:.decimals$}")]);
     format!(
-        "{} pods on {}; hours {from:.1} to {to:.1} counted.\n\n{}",
+        "{} pods on {}, hours {from:.1} to {to:.1} in steps of {} s.\n\n{}",
         summary.pods,
         sizing::describe(summary.nodes, summary.load),
+        summary.step_seconds,
         table(&["POLICY", summary.policy], rows)
     )
 }

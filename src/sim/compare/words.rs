@@ -4,16 +4,15 @@ use super::{Comparison, Entry};
 use crate::sim::sizing;
 
 impl Entry {
-    pub const COLUMNS: [&str; 9] = [
+    pub const COLUMNS: [&str; 8] = [
         "Policy",
         "Overload min",
-        "CPU",
-        "Memory",
+        "in CPU",
+        "in memory",
         "Unserved core-h",
         "Pending min",
-        "Node-h",
+        "Node hours",
         "kWh",
-        "Settings",
     ];
 
     pub fn cells(&self) -> Vec<String> {
@@ -32,7 +31,6 @@ impl Entry {
             format!("{:.0}", outcome.pending_pod_minutes),
             format!("{:.0}", outcome.node_hours),
             format!("{:.1}", outcome.energy_kwh),
-            self.settings.to_string(),
         ]
     }
 }
@@ -43,12 +41,12 @@ impl Comparison {
         let hours = |[from, to]: [f64; 2]| format!("hours {} to {}", tenths(from), tenths(to));
         let seeds = match self.seeds.len() {
             1 => "one seed".into(),
-            seeds => format!("means of {seeds} seeds, ± one standard deviation"),
+            seeds => format!("mean ± deviation of {seeds} seeds"),
         };
         let settings = match self.peers.iter().map(|peer| peer.settings_tried).max() {
             Some(tried @ 2..) => {
                 format!(
-                    "each at the best of up to {tried} settings on {}",
+                    "each at the best of up to {tried} settings on {}, or as shipped if that did better",
                     hours(self.tuned_hours)
                 )
             }
@@ -70,14 +68,15 @@ impl Comparison {
             return tie + &self.waiting();
         }
         let relation = match b / a {
-            _ if a == 0.0 || b == 0.0 => String::new(),
-            1.0 => ": a tie".into(),
-            ratio @ 1.5.. => format!(": {ratio:.1} times fewer"),
-            ratio @ 1.0.. => format!(": {:.0}% fewer", 100.0 * (1.0 - ratio.recip())),
-            ratio => format!(": {:.0}% more", 100.0 * (ratio.recip() - 1.0)),
+            _ if a == 0.0 => "less overload than".into(),
+            0.0 => "more overload than".into(),
+            1.0 => "as much overload as".into(),
+            ratio @ 2.0.. => format!("{ratio:.1} times less overload than"),
+            ratio @ 1.0.. => format!("{:.0}% less overload than", 100.0 * (1.0 - ratio.recip())),
+            ratio => format!("{:.0}% more overload than", 100.0 * (ratio.recip() - 1.0)),
         };
-        let variances = ours.overload_minutes_sd.zip(theirs.overload_minutes_sd);
-        let error = variances.map(|(x, y)| x.hypot(y) / (self.seeds.len() as f64).sqrt());
+        let deviations = ours.overload_minutes_sd.zip(theirs.overload_minutes_sd);
+        let error = deviations.map(|(x, y)| x.hypot(y) / (self.seeds.len() as f64).sqrt());
         let noise = match error {
             Some(error) if (a - b).abs() < 2.0 * error => {
                 " That is within the noise between seeds."
@@ -85,7 +84,7 @@ impl Comparison {
             _ => "",
         };
         format!(
-            "{name} had {a:.0} overloaded node-minutes and the best peer, {peer}, had {b:.0}{relation}.{noise}{}",
+            "{name} had {relation} the best peer, {peer}: {a:.0} node-minutes against {b:.0}.{noise}{}",
             self.waiting()
         )
     }

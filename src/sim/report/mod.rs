@@ -10,9 +10,6 @@ use super::compare::{Comparison, Contest, Entry};
 use super::policy::Choice;
 use heat_map::HeatMap;
 
-/// The plot's fleets, as multiples of the chosen one.
-const SCALES: [f64; 5] = [0.84, 0.92, 1.0, 1.12, 1.24];
-
 pub struct Report {
     /// By rising node count.
     comparisons: Vec<Comparison>,
@@ -25,14 +22,9 @@ pub struct Report {
 impl Report {
     pub fn run(contest: &Contest, policy: &Choice, progress: &ProgressBar) -> Self {
         let nodes = contest.fleet.nodes.len();
-        let mut counts = SCALES
-            .map(|scale| (nodes as f64 * scale).round() as usize)
-            .to_vec();
-        // A small fleet still gets a neighbour on each side.
-        if counts[1] == nodes {
-            counts = (nodes.saturating_sub(1).max(1)..=nodes + 2).collect();
-        }
-        counts.dedup();
+        let stride = (nodes as f64 / 10.0).round().max(1.0) as usize;
+        let counts = (0..5).map(|point| (nodes + point * stride).saturating_sub(2 * stride));
+        let counts: Vec<usize> = counts.filter(|&count| count > 0).collect();
         progress.set_length(contest.evaluations() * counts.len() as u64);
         let at_size = |&count: &usize| {
             let fleet = &contest.fleet.resized(count);
@@ -110,15 +102,13 @@ fn table(class: &str, header: &[&str], rows: impl Iterator<Item = Vec<String>>) 
 }
 
 fn results(comparison: &Comparison) -> Markup {
-    // A space lets long settings wrap.
-    let cells = |entry: &Entry| {
-        entry
-            .cells()
-            .iter()
-            .map(|cell| cell.replace(',', ", "))
-            .collect()
-    };
-    table("results", &Entry::COLUMNS, comparison.entries().map(cells))
+    html! {
+        (table("results", &Entry::COLUMNS, comparison.entries().map(Entry::cells)))
+        details {
+            summary { "Settings, as " code { "--set" } " takes them" }
+            dl { @for entry in comparison.entries() { dt { (entry.name) } dd { code { (entry.settings) } } } }
+        }
+    }
 }
 
 fn sizes(comparisons: &[Comparison]) -> Markup {

@@ -52,8 +52,9 @@ fn number(text: &str, decimal_comma: bool) -> anyhow::Result<f64> {
 /// Seconds, or a date and time. One without an offset is read as UTC.
 pub fn time(text: &str, decimal_comma: bool) -> anyhow::Result<Seconds> {
     ensure!(!text.is_empty(), "the cell is empty");
-    let numeric = !text.contains([':', '/']) && text.ends_with(|c: char| c.is_ascii_digit());
-    if numeric && let Ok(seconds) = number(text, decimal_comma) {
+    let is_dated = text.contains([':', '/']) || text.matches('-').count() > 1;
+    if !is_dated && text.ends_with(|c: char| c.is_ascii_digit()) {
+        let seconds = number(text, decimal_comma)?;
         ensure!(
             seconds.abs() < MAX_TIME,
             "{text:?} is too large for seconds; is it in milliseconds?"

@@ -97,6 +97,11 @@ fn add(pods: &mut HashMap<Arc<str>, Rows>, row: &Row) -> anyhow::Result<()> {
         &workload
     };
     let Some(rows) = pods.get_mut(&*name) else {
+        // Such a character would split one pod into two that look the same.
+        ensure!(
+            !name.contains(char::is_control),
+            row.fault(POD, format!("{name:?} holds a control character"))
+        );
         let rows = Rows {
             workload: (**workload).into(),
             samples: vec![sample],

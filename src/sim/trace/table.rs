@@ -203,6 +203,17 @@ fn read_rows(
     let mut cells = ByteRecord::new();
     while reader.read_byte_record(&mut cells)? {
         let line = header_line + reader.position().line() - 1;
+        if cells.as_slice().ends_with(b"\n") {
+            let lines = cells
+                .as_slice()
+                .iter()
+                .filter(|&&byte| byte == b'\n')
+                .count();
+            bail!(
+                "line {}: a quote opens and does not close on that line",
+                line + 1 - lines as u64
+            );
+        }
         let filled = |cell: &[u8]| !cell.trim_ascii().is_empty();
         // Files joined end to end repeat their header.
         if !cells.iter().any(filled) || cells == header.cells {
