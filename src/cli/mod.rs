@@ -7,6 +7,7 @@ mod output;
 mod process;
 mod replay;
 mod report;
+mod reproduce;
 mod serve;
 mod simulate;
 mod status;
@@ -36,6 +37,9 @@ enum Command {
     Simulate(simulate::Simulate),
     /// Replay a usage trace under a policy and under each peer at its best settings
     Compare(compare::Compare),
+    /// Rerun the experiment of a paper that Plimsoll draws on
+    #[command(subcommand)]
+    Reproduce(reproduce::Paper),
 }
 
 impl Cli {
@@ -47,6 +51,7 @@ impl Cli {
             Command::Emulate(command) => command.run(),
             Command::Simulate(command) => command.run(),
             Command::Compare(command) => command.run(),
+            Command::Reproduce(paper) => paper.run(),
         }
     }
 }

@@ -10,6 +10,7 @@ mod membership;
 pub mod model;
 mod observe;
 pub mod place;
+pub mod search;
 pub mod settings;
 mod state;
 pub mod status;
