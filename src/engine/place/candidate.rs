@@ -6,6 +6,7 @@ use super::criteria::Criteria;
 use super::expect::Expectation;
 use super::replicas::{Crowd, Crowding};
 use super::risk::{self, ALL_PEAKS_WEIGHT, NOW_WEIGHT};
+use super::room::RoomPrice;
 use crate::engine::Engine;
 use crate::engine::fuzzy::Ivpfs;
 use crate::engine::model::{PerResource, Pod, Resource, Resources, TaintEffect};
@@ -29,6 +30,7 @@ pub struct Trial<'a> {
     pub demand: PerResource<Demand>,
     pub criteria: Criteria,
     crowd: Option<Crowd<'a>>,
+    room_price: RoomPrice,
 }
 
 pub struct Demand {
@@ -43,10 +45,15 @@ pub struct Candidate {
     pub node: NodeId,
     /// Its place among the offered nodes.
     pub index: usize,
-    /// The risk that the pod adds: exact once known, else a lower bound.
+    /// The risk that the pod adds, with the surcharge: exact once known, else a lower bound.
     pub added: f64,
     /// A guess at it, for the order of inspection.
     pub guess: f64,
+    /// For a node that fails to start pods.
+    surcharge: f64,
+    pub room_cost: f64,
+    /// Whether another node does better once room is counted.
+    pub is_cramped: bool,
     pub is_known: bool,
     pub is_inspected: bool,
     tolerance: f64,
@@ -58,14 +65,51 @@ pub struct Candidate {
     pub rating: Ivpfs,
 }
 
+/// What the best node known achieves: the one whose added risk and room cost least together.
+#[derive(Clone, Copy, Debug)]
+pub struct Bar {
+    pub added: f64,
+    pub cost: f64,
+}
+
+impl Bar {
+    /// Also marks the candidates that would cost more.
+    pub fn set_by(candidates: &mut [Candidate]) -> Self {
+        let mut bar = Self {
+            added: f64::INFINITY,
+            cost: f64::INFINITY,
+        };
+        for candidate in candidates.iter().filter(|it| it.is_known) {
+            let (added, cost) = (candidate.added, candidate.added + candidate.room_cost);
+            if cost < bar.cost {
+                bar = Self { added, cost };
+            }
+        }
+        for it in candidates {
+            it.is_cramped = !it.is_near(it.added + it.room_cost, bar.cost);
+        }
+        bar
+    }
+}
+
 impl Candidate {
-    /// Whether `added` is about as little as the least that any node has.
-    pub fn is_near(&self, added: f64, least: f64) -> bool {
-        added <= least * (1.0 + RELATIVE_TOLERANCE) + self.tolerance
+    /// Whether `value` is below `best`, or about the same.
+    pub fn is_near(&self, value: f64, best: f64) -> bool {
+        value <= best * (1.0 + RELATIVE_TOLERANCE) + self.tolerance
     }
 
-    pub fn is_safe(&self, least: f64) -> bool {
-        self.is_known && self.is_near(self.added, least)
+    /// Whether a node that adds this risk would meet the bar, by its risk or with its room.
+    pub fn would_meet(&self, added: f64, bar: Bar) -> bool {
+        self.is_near(added, bar.added) || self.is_near(added + self.room_cost, bar.cost)
+    }
+
+    pub fn is_safe(&self, bar: Bar) -> bool {
+        self.is_known && self.would_meet(self.added, bar)
+    }
+
+    /// The added risk alone.
+    pub fn added_risk(&self) -> f64 {
+        (self.added - self.surcharge).max(0.0)
     }
 
     /// The order among equally safe nodes, best first.
@@ -73,6 +117,7 @@ impl Candidate {
         let (ours, theirs) = (&self.rating, &other.rating);
         (self.shunning_taints.cmp(&other.shunning_taints))
             .then_with(|| self.crowding.cost.total_cmp(&other.crowding.cost))
+            .then_with(|| self.is_cramped.cmp(&other.is_cramped))
             .then_with(|| theirs.score().total_cmp(&ours.score()))
             .then_with(|| theirs.accuracy().total_cmp(&ours.accuracy()))
             .then_with(|| self.node.cmp(&other.node))
@@ -101,6 +146,7 @@ impl<'a> Trial<'a> {
             engine,
             pod,
             demand,
+            room_price: RoomPrice::among(states.clone(), engine.settings.placement.profile),
             criteria: Criteria::among(states, &engine.settings.placement),
             crowd: engine.replicas.around(pod, offered, &engine.nodes),
         }
@@ -109,14 +155,18 @@ impl<'a> Trial<'a> {
     /// Bounds the added risk without reading the node's series.
     pub fn screen(&self, index: usize, node: NodeId) -> Candidate {
         let state = &self.engine.nodes[node];
-        let (certain, share) = self.certain_rise(state);
+        let (rise, share) = self.certain_rise(state);
+        let surcharge = state.starts.surcharge(share);
         let constraints = &self.pod.constraints;
         let crowding = self.crowd.as_ref().map(|crowd| crowd.at(node, state.zone));
         let mut candidate = Candidate {
             node,
             index,
-            added: certain,
-            guess: certain,
+            added: rise + surcharge,
+            guess: rise + surcharge,
+            surcharge,
+            room_cost: self.room_price.of(self.pod.request, state),
+            is_cramped: false,
             is_known: true,
             is_inspected: false,
             tolerance: TOLERANCE_PER_NODE * share,
@@ -143,7 +193,7 @@ impl<'a> Trial<'a> {
     /// Works out the exact added risk and peak, and rates the node by them.
     pub fn inspect(&self, candidate: &mut Candidate) {
         let state = &self.engine.nodes[candidate.node];
-        candidate.added = self.certain_rise(state).0;
+        candidate.added = self.certain_rise(state).0 + candidate.surcharge;
         for resource in Resource::ALL {
             let (outlook, demand) = (&state.outlook[resource], &self.demand[resource]);
             let past_peak = outlook.offset + risk::joint_peak(outlook.series(), &demand.series);
@@ -190,6 +240,6 @@ impl<'a> Trial<'a> {
                 + ALL_PEAKS_WEIGHT[resource] * ramp.rise(outlook.all_peaks, expected.peak());
             share = share.max(expected.mean() / outlook.allocatable);
         }
-        (rise + state.starts.surcharge(share), share)
+        (rise, share)
     }
 }

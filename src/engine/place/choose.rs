@@ -4,7 +4,7 @@ use std::cmp::{Ordering, Reverse};
 
 use serde::{Deserialize, Serialize};
 
-use super::candidate::{Candidate, Trial};
+use super::candidate::{Bar, Candidate, Trial};
 use super::explain::Explanation;
 use super::risk::AT_RISK;
 use crate::engine::Engine;
@@ -42,7 +42,7 @@ pub struct Decision {
     pub is_shortlist: bool,
     /// The likely winner first.
     pub(super) candidates: Vec<Candidate>,
-    pub(super) least_added: f64,
+    pub(super) bar: Bar,
 }
 
 impl Decision {
@@ -54,13 +54,13 @@ impl Decision {
     /// The indexes of the offered nodes that pass the filter. There is at least one.
     pub fn passed(&self) -> impl Iterator<Item = usize> {
         let others = self.candidates[1..].iter().filter(|_| self.is_shortlist);
-        let safe = others.filter(|candidate| candidate.is_safe(self.least_added));
+        let safe = others.filter(|candidate| candidate.is_safe(self.bar));
         [self.winner()].into_iter().chain(safe.map(|it| it.index))
     }
 
     /// The indexes of the nodes that were looked at closely and refused for their risk.
     pub fn too_risky(&self) -> impl Iterator<Item = usize> {
-        let refused = |it: &&Candidate| it.is_inspected && !it.is_safe(self.least_added);
+        let refused = |it: &&Candidate| it.is_inspected && !it.is_safe(self.bar);
         self.candidates[1..]
             .iter()
             .filter(refused)
@@ -69,15 +69,20 @@ impl Decision {
 
     /// The index of every offered node, with its score from 0 to 10.
     pub fn scores(&self) -> impl Iterator<Item = (usize, u8)> {
-        let is_safe = |candidate: &Candidate| candidate.is_safe(self.least_added);
+        let is_safe = |candidate: &Candidate| candidate.is_safe(self.bar);
         let safe = self.candidates.iter().filter(move |it| is_safe(it));
         let best = safe.map(|it| it.rating.score()).fold(-1.0, f64::max);
         self.candidates.iter().map(move |candidate| {
             let score = if is_safe(candidate) {
                 let behind = (best - candidate.rating.score()) / RATING_PER_POINT;
+                let behind = if candidate.is_cramped {
+                    behind + 1.0
+                } else {
+                    behind
+                };
                 BEST_SCORE - behind.min(SAFE_SCORE_RANGE)
             } else {
-                BEST_UNSAFE_SCORE * (self.least_added / candidate.guess).min(1.0)
+                BEST_UNSAFE_SCORE * (self.bar.added / candidate.guess).min(1.0)
             };
             (candidate.index, score.round() as u8)
         })
@@ -126,7 +131,7 @@ impl Engine {
             || self.neighbours.about(pod).any(|term| !term.forbids);
         let screened = offered.iter().enumerate();
         let mut candidates: Vec<_> = screened.map(|(at, &id)| trial.screen(at, id)).collect();
-        let least_added = inspect_contenders(trial, &mut candidates, is_shortlist);
+        let bar = inspect_contenders(trial, &mut candidates, is_shortlist);
 
         let node = |candidate: &Candidate| &self.nodes[candidate.node].node;
         let nominated = pod
@@ -136,7 +141,7 @@ impl Engine {
         // The scheduler will honour the pod's liking, so the ledger should expect that.
         let liking = |it: &Candidate| Reverse(pod.constraints.liking_for(node(it)));
         let winner = nominated.or_else(|| {
-            let safe = (0..candidates.len()).filter(|&at| candidates[at].is_safe(least_added));
+            let safe = (0..candidates.len()).filter(|&at| candidates[at].is_safe(bar));
             safe.min_by(|&a, &b| {
                 let (a, b) = (&candidates[a], &candidates[b]);
                 let liked = |it: &Candidate| (it.shunning_taints, liking(it));
@@ -157,52 +162,46 @@ impl Engine {
             outcome,
             is_shortlist: is_shortlist && nominated.is_none(),
             candidates,
-            least_added,
+            bar,
         })
     }
 
     /// The node's risk once the pod is on it.
     pub(super) fn risk_with(&self, candidate: &Candidate) -> f64 {
         let outlook = &self.nodes[candidate.node].outlook;
-        outlook.cpu.risk + outlook.memory.risk + candidate.added
+        outlook.cpu.risk + outlook.memory.risk + candidate.added_risk()
     }
 }
 
-/// Inspects the nodes that could win and rates all that may be safe. Returns the least added risk.
-fn inspect_contenders(trial: &Trial, candidates: &mut [Candidate], is_shortlist: bool) -> f64 {
-    let least_known = |candidates: &[Candidate]| {
-        let known = candidates.iter().filter(|it| it.is_known);
-        known.map(|it| it.added).fold(f64::INFINITY, f64::min)
+/// Inspects the nodes that could win, and rates all that may be safe.
+fn inspect_contenders(trial: &Trial, candidates: &mut [Candidate], is_shortlist: bool) -> Bar {
+    let inspect = |candidates: &mut [&mut Candidate]| {
+        candidates.iter_mut().for_each(|it| trial.inspect(it));
     };
-    let inspect = |candidate: &mut &mut Candidate| trial.inspect(candidate);
-
-    // Nothing is safer than a node that the screen has shown to gain no risk.
-    let has_clear_node = candidates.len() > INSPECTED && least_known(candidates) == 0.0;
-    if !has_clear_node {
+    let mut bar = Bar::set_by(candidates);
+    // Nothing beats a node that the screen has shown to cost nothing.
+    if bar.cost > 0.0 || candidates.len() <= INSPECTED {
+        let cost = |it: &Candidate| it.guess + it.room_cost;
         let mut all: Vec<_> = candidates.iter_mut().collect();
-        let by_guess = |a: &Candidate, b: &Candidate| a.guess.total_cmp(&b.guess);
-        first(&mut all, INSPECTED, by_guess)
-            .iter_mut()
-            .for_each(inspect);
+        inspect(first(&mut all, INSPECTED, |a, b| {
+            cost(a).total_cmp(&cost(b))
+        }));
+        bar = Bar::set_by(candidates);
     }
 
-    let least = least_known(candidates);
-    let may_be_safe = |it: &&mut Candidate| !it.is_inspected && it.is_near(it.added, least);
+    let may_be_safe = |it: &&mut Candidate| !it.is_inspected && it.would_meet(it.added, bar);
     let mut contenders: Vec<_> = candidates.iter_mut().filter(may_be_safe).collect();
     contenders.iter_mut().for_each(|it| trial.rate(it));
     let by_promise = |a: &Candidate, b: &Candidate| {
-        let doubts = |it: &Candidate| (it.shunning_taints, !it.is_near(it.guess, least));
+        let doubts = |it: &Candidate| (it.shunning_taints, !it.would_meet(it.guess, bar));
         doubts(a).cmp(&doubts(b)).then_with(|| a.by_preference(b))
     };
-    first(&mut contenders, INSPECTED, by_promise)
-        .iter_mut()
-        .for_each(inspect);
+    inspect(first(&mut contenders, INSPECTED, by_promise));
     if is_shortlist {
         contenders.retain(|it| !it.is_known);
-        let unknown = first(&mut contenders, INSPECTED_FOR_SHORTLIST, by_promise);
-        unknown.iter_mut().for_each(inspect);
+        inspect(first(&mut contenders, INSPECTED_FOR_SHORTLIST, by_promise));
     }
-    least_known(candidates)
+    Bar::set_by(candidates)
 }
 
 /// The first `count` candidates in this order, unsorted.

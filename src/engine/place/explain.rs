@@ -66,12 +66,14 @@ pub enum Verdict {
     Riskier,
     Tainted,
     MoreReplicas,
+    /// It has little unrequested room left, which a busier pod may need.
+    LittleRoom,
     LowerScore,
 }
 
 impl Engine {
     pub(super) fn explain(&self, pod: &Pod, trial: &Trial, decision: &Decision) -> Explanation {
-        let is_safe = |candidate: &Candidate| candidate.is_safe(decision.least_added);
+        let is_safe = |candidate: &Candidate| candidate.is_safe(decision.bar);
         let by_closeness = |a: &Candidate, b: &Candidate| match (is_safe(a), is_safe(b)) {
             (true, true) => a.by_preference(b),
             (false, false) => a.guess.total_cmp(&b.guess),
@@ -106,7 +108,7 @@ impl Engine {
 
     fn describe(&self, candidate: &Candidate, trial: &Trial, decision: &Decision) -> NodeVerdict {
         let (state, chosen) = (&self.nodes[candidate.node], &decision.candidates[0]);
-        let is_safe = candidate.is_safe(decision.least_added);
+        let is_safe = candidate.is_safe(decision.bar);
         let verdict = match () {
             () if candidate.index == chosen.index => Verdict::Chosen,
             () if decision.outcome == Outcome::Nominated => Verdict::NotNominated,
@@ -115,6 +117,7 @@ impl Engine {
             () if decision.is_shortlist => Verdict::Shortlisted,
             () if candidate.shunning_taints > chosen.shunning_taints => Verdict::Tainted,
             () if candidate.crowding.cost > chosen.crowding.cost => Verdict::MoreReplicas,
+            () if candidate.is_cramped && !chosen.is_cramped => Verdict::LittleRoom,
             () => Verdict::LowerScore,
         };
         let load = trial.load(candidate);
@@ -131,7 +134,7 @@ impl Engine {
             verdict,
             peak: Resources::from_fn(|it| candidate.peak[it] / state.outlook[it].allocatable),
             risk: self.risk_with(candidate),
-            added_risk: candidate.added,
+            added_risk: candidate.added_risk(),
             replicas_on_host: candidate.crowding.on_host,
             replicas_in_zone: candidate.crowding.in_zone,
             score: candidate.rating.score(),

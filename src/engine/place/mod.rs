@@ -2,7 +2,8 @@
 //!
 //! A node's outlook is the sum of what its pods are expected to use, over the past
 //! week and now. The nodes to which a pod adds least overload risk are safe, and
-//! among those, taints, replica spread and the fuzzy criteria decide, in that order.
+//! among those, taints, replica spread, room for requests and the fuzzy criteria decide,
+//! in that order.
 
 mod candidate;
 mod choose;
@@ -14,6 +15,7 @@ mod neighbours;
 mod outlook;
 mod replicas;
 mod risk;
+mod room;
 mod shadow;
 mod starts;
 

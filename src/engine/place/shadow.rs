@@ -33,8 +33,8 @@ impl Engine {
         let mut actual = trial.screen(0, offered[0]);
         trial.inspect(&mut actual);
         Some(Shadow {
-            actual_risk: actual.added,
-            had_safer_node: !actual.is_safe(decision.least_added),
+            actual_risk: actual.added_risk(),
+            had_safer_node: !actual.is_safe(decision.bar),
             explanation: self.explain(pod, &trial, &decision),
         })
     }

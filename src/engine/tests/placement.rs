@@ -40,6 +40,26 @@ fn workloads_that_peak_together_part_ways() {
 }
 
 #[test]
+fn a_quiet_pod_leaves_the_cool_nodes_last_room_to_a_busy_one() {
+    let mut story = Story::new(&["cool", "warm"]);
+    story.load("cool", 6.5, 1.0);
+    story.load("warm", 1.0, 6.6);
+    story.start(
+        &pod("seen", "quiet", 1.0),
+        "warm",
+        HOUR,
+        Resources::new(0.01, 0.0),
+    );
+    story.pass(120);
+    let (_, quiet) = story.decide(&pod("quiet", "quiet", 1.0));
+    assert_eq!(
+        (&*quiet.nodes[0].name, quiet.nodes[1].verdict),
+        ("warm", Verdict::LittleRoom)
+    );
+    assert_eq!(story.place(&pod("busy", "busy", 1.0)), "cool");
+}
+
+#[test]
 fn one_memory_peak_is_remembered() {
     let mut story = Story::new(&["spiky", "flat"]);
     let memory = |gib: f64| Resources::new(0.1, gib * GIB);

@@ -1,0 +1,233 @@
+//! Filter latency and memory in process, from request bytes to answer bytes.
+//!
+//! `cargo bench --bench filter [-- NODES]`. Each node has 30 pods, each workload 10
+//! replicas and a full week of history. The cluster is measured twice: at a usual load,
+//! and so hot that the quick screen can clear almost no node.
+
+use std::f64::consts::TAU;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use k8s_openapi::jiff::Timestamp;
+use plimsoll::cluster::{Clock, Live, snapshot, usage};
+use plimsoll::engine::history::{BUCKET, Sample, WEEK};
+use plimsoll::engine::model::{GIB, Node, Pod, Progress, Resources, Seconds, Workload};
+use plimsoll::engine::{Engine, Settings};
+use plimsoll::extender::verbs;
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+use serde_json::json;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const NODE: Resources = Resources::new(32.0, 128.0 * GIB);
+const PODS_A_NODE: usize = 30;
+const REPLICAS: usize = 10;
+const CALLS: usize = 3000;
+const LONG_AGO: Progress = Progress::Running { since: 0.0 };
+
+fn main() -> anyhow::Result<()> {
+    let nodes = std::env::args().find_map(|it| it.parse().ok());
+    let nodes: usize = nodes.unwrap_or(5000);
+    let pods = nodes * PODS_A_NODE;
+    println!("{nodes} nodes, {pods} pods, {} workloads", pods / REPLICAS);
+    for load in [0.5, 0.8] {
+        let mut cluster = Cluster::new(nodes, load)?;
+        println!("\nmean load {:.0}%", 100.0 * load);
+        let lists = cluster.usage_lists();
+        let round = |live: &Live| {
+            let stamped = |list: &str| Ok(list.replace("STAMP", &Timestamp::now().to_string()));
+            usage::take_round(live, stamped(&lists[0]), stamped(&lists[1]))
+        };
+        println!("  usage round  {:.2?}", timed(|| round(&cluster.live))?);
+        println!(
+            "  checkpoint   {:.2?}",
+            timed(|| snapshot::encode(&cluster.live))?
+        );
+        for offered in [nodes / 10, nodes] {
+            cluster.measure(offered, "alone", rest)?;
+            cluster.measure(offered, "during usage rounds", round)?;
+        }
+    }
+    // Only Linux has this file.
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    if let Some(peak) = status.lines().find_map(|line| line.strip_prefix("VmHWM:")) {
+        println!("\npeak resident memory, with the inputs: {}", peak.trim());
+    }
+    Ok(())
+}
+
+fn rest(_: &Live) -> anyhow::Result<()> {
+    std::thread::sleep(Duration::from_millis(50));
+    Ok(())
+}
+
+fn timed<T>(work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<Duration> {
+    let start = Instant::now();
+    work().map(|_| start.elapsed())
+}
+
+/// A daily wave with noise and rare bursts.
+struct Pattern {
+    mean: Resources,
+    swing: f64,
+    phase: f64,
+}
+
+impl Pattern {
+    fn at(&self, time: Seconds, rng: &mut Pcg64Mcg) -> Resources {
+        let wave = 1.0 + self.swing * (TAU * time / 86_400.0 + self.phase).sin();
+        let burst = if rng.random_bool(0.002) { 4.0 } else { 1.0 };
+        let cpu = self.mean.cpu * wave * burst * rng.random_range(0.8..1.2);
+        Resources::new(cpu, self.mean.memory * rng.random_range(0.9..1.1))
+    }
+}
+
+struct Cluster {
+    live: Live,
+    nodes: Vec<String>,
+    patterns: Vec<Pattern>,
+    /// Each pod's node. Pod `i` belongs to workload `i / REPLICAS`.
+    hosts: Vec<usize>,
+    rng: Pcg64Mcg,
+}
+
+impl Cluster {
+    fn new(count: usize, load: f64) -> anyhow::Result<Self> {
+        let (clock, mut rng) = (Clock { scale: 1.0 }, Pcg64Mcg::seed_from_u64(1));
+        let start = clock.now() - WEEK as f64 * BUCKET;
+        let mut engine = Engine::new(Settings::default());
+        let nodes: Vec<_> = (0..count)
+            .map(|it| format!("ip-10-0-{it}.eu-west-1.compute.internal"))
+            .collect();
+        for (index, name) in nodes.iter().enumerate() {
+            let zone = Some(format!("zone-{}", index % 3));
+            engine.set_node(
+                Node {
+                    zone,
+                    ..Node::new(name, NODE)
+                },
+                start,
+            );
+        }
+        let pattern = |_| Pattern {
+            mean: NODE.map(|size| size * load / PODS_A_NODE as f64 * rng.random_range(0.1..1.9)),
+            swing: rng.random_range(0.0..0.9),
+            phase: rng.random_range(0.0..TAU),
+        };
+        let patterns: Vec<_> = (0..count * PODS_A_NODE / REPLICAS).map(pattern).collect();
+        // A stride that keeps a workload's replicas apart and the nodes evenly filled.
+        let hosts: Vec<_> = (0..count * PODS_A_NODE)
+            .map(|pod| (pod + pod / count * 137) % count)
+            .collect();
+
+        let bind = |engine: &mut Engine, index: usize, now| {
+            let workload = index / REPLICAS;
+            let pod = Pod {
+                replica_set: Some(format!(
+                    "{}/ReplicaSet/app-{workload}-5d9f",
+                    namespace(workload)
+                )),
+                ..Pod::new(
+                    format!("pod-{index}"),
+                    Workload::new(namespace(workload), format!("Deployment/app-{workload}")),
+                    patterns[workload].mean,
+                )
+            };
+            engine.set_pod(&pod, &nodes[hosts[index]], LONG_AGO, now)
+        };
+        let firsts: Vec<_> = (0..hosts.len())
+            .step_by(REPLICAS)
+            .map(|it| bind(&mut engine, it, start))
+            .collect();
+        for time in (0..WEEK).map(|bucket| start + bucket as f64 * BUCKET) {
+            for (&id, pattern) in firsts.iter().zip(&patterns) {
+                engine.observe_pod(id, Sample::new(time, pattern.at(time, &mut rng)), time);
+            }
+        }
+        let now = clock.now();
+        engine.refresh(now);
+        (0..hosts.len()).for_each(|index| _ = bind(&mut engine, index, now));
+        let live = Live::new(engine, clock)?.listed();
+        Ok(Self {
+            live,
+            nodes,
+            patterns,
+            hosts,
+            rng,
+        })
+    }
+
+    /// The lists of node and pod metrics, with `STAMP` for their time.
+    fn usage_lists(&mut self) -> [String; 2] {
+        let now = self.live.clock.now();
+        let usage = |it: Resources| json!({"cpu": format!("{:.0}n", it.cpu * 1e9), "memory": format!("{:.0}Ki", it.memory / 1024.0)});
+        let mut totals = vec![Resources::ZERO; self.nodes.len()];
+        let pods = self.hosts.iter().enumerate().map(|(index, &host)| {
+            let used = self.patterns[index / REPLICAS].at(now, &mut self.rng);
+            totals[host] += used;
+            let metadata = json!({"name": format!("pod-{index}"), "namespace": namespace(index / REPLICAS), "labels": {"app": "app", "pod-template-hash": "5d9f"}});
+            json!({"metadata": metadata, "timestamp": "STAMP", "window": "15s", "containers": [{"name": "app", "usage": usage(used)}]}).to_string()
+        });
+        let pods: Vec<_> = pods.collect();
+        let nodes = self.nodes.iter().zip(totals).map(|(name, used)| {
+            json!({"metadata": {"name": name}, "timestamp": "STAMP", "window": "15s", "usage": usage(used)}).to_string()
+        });
+        [nodes.collect(), pods].map(|items: Vec<_>| format!(r#"{{"items":[{}]}}"#, items.join(",")))
+    }
+
+    /// Times calls for new replicas of random workloads, while `background` runs again and again.
+    fn measure(
+        &mut self,
+        offered: usize,
+        label: &str,
+        background: impl Fn(&Live) -> anyhow::Result<()> + Sync,
+    ) -> anyhow::Result<()> {
+        let (live, is_done) = (&self.live, AtomicBool::new(false));
+        let mut call = |call: usize| {
+            let workload = self.rng.random_range(0..self.patterns.len());
+            let names = self
+                .nodes
+                .iter()
+                .cycle()
+                .skip(call * offered % self.nodes.len());
+            let body = request(workload, names.take(offered).collect());
+            let time = timed(|| verbs::filter(live, body.as_bytes()));
+            live.engine.lock().remove_pod("new", live.clock.now());
+            time
+        };
+        let mut times = std::thread::scope(|scope| {
+            let worker = scope.spawn(|| {
+                while !is_done.load(Ordering::Relaxed) {
+                    background(live)?;
+                }
+                anyhow::Ok(())
+            });
+            let times: anyhow::Result<Vec<_>> = (0..CALLS).map(&mut call).collect();
+            is_done.store(true, Ordering::Relaxed);
+            worker
+                .join()
+                .expect("the background work panicked")
+                .and(times)
+        })?;
+        times.sort_unstable();
+        let [median, p99, most] = [CALLS / 2, CALLS * 99 / 100, CALLS - 1].map(|rank| times[rank]);
+        println!(
+            "  filter, {offered} offered, {label}: median {median:.2?}, p99 {p99:.2?}, max {most:.2?}"
+        );
+        Ok(())
+    }
+}
+
+fn namespace(workload: usize) -> String {
+    format!("team-{}", workload % 200)
+}
+
+fn request(workload: usize, names: Vec<&String>) -> String {
+    let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("app-{workload}-5d9f"), "uid": "set", "controller": true});
+    let metadata = json!({"name": "new", "uid": "new", "namespace": namespace(workload), "labels": {"pod-template-hash": "5d9f"}, "ownerReferences": [owner]});
+    let spec = json!({"containers": [{"name": "app", "resources": {"requests": {"cpu": "500m", "memory": "2Gi"}}}]});
+    json!({"Pod": {"metadata": metadata, "spec": spec}, "Nodes": null, "NodeNames": names})
+        .to_string()
+}
