@@ -1,10 +1,23 @@
-.PHONY: test lint
+.PHONY: demo bench test lint
 .PHONY: test-chart test-install test-package manifests image image-local kind kind-delete
 
 # Unit, property and end-to-end tests. The last mostly wait, so several run at once.
 test:
 	e2e/get-tools.sh etcd control-plane kubectl helm prometheus
 	cargo test --locked -- --test-threads 4
+
+# The same Deployments under the stock scheduler and under Plimsoll. Takes TRACE=PATH, NODES=N and DAYS=N.
+demo:
+	e2e/get-tools.sh
+	cargo build --locked --release --bin plimsoll --example demo
+	cargo run --locked --release --quiet --example demo -- \
+		$(if $(TRACE),--trace "$(TRACE)") $(if $(NODES),--nodes $(NODES)) $(if $(DAYS),--days $(DAYS))
+
+# Pods per second of a real kube-scheduler, at NODES=5000 by default; then the engine alone.
+bench:
+	e2e/get-tools.sh
+	cargo bench --locked --bench scheduler -- $(if $(NODES),--nodes $(NODES))
+	cargo bench --locked --bench filter
 
 lint:
 	cargo fmt --check

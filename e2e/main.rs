@@ -2,6 +2,13 @@
 
 mod harness;
 
+mod agreement;
 mod chart;
 mod emulate;
+mod field_cases;
+mod operation;
+mod outages;
+mod preferences;
+mod requests;
+mod stage;
 mod tooling;

@@ -69,6 +69,11 @@ pub trait Manifest: Sized {
         }}}))
     }
 
+    /// Tells the emulator how long the pod stays Pending on its node.
+    fn starting_after(self, delay: &str) -> Self {
+        self.merged(&json!({"metadata": {"annotations": {"plimsoll.dev/emulated-startup": delay}}}))
+    }
+
     /// Binds the pod, with no scheduler involved.
     fn on(self, node: &str) -> Self {
         self.with("spec.nodeName", node)

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::api::name_of;
 use super::cluster::{Cluster, flag};
 use super::http::{CLIENT, Reply, send, succeeds};
+use super::objects::Manifest;
 use super::sandbox::{Process, free_port};
 use super::tools::plimsoll;
 use super::wait_until;
@@ -85,6 +87,24 @@ impl Plimsoll {
                 .header("content-type", "application/json")
                 .body(body),
         )
+    }
+
+    /// The nodes that pass the filter.
+    #[track_caller]
+    pub fn filter(&self, pod: &Value, offered: &[&str]) -> Vec<String> {
+        let pod = pod.clone().with("metadata.uid", name_of(pod));
+        let request = json!({"Pod": pod, "NodeNames": offered});
+        let mut answer = self.post("/filter", request.to_string()).json();
+        serde_json::from_value(answer["NodeNames"].take()).unwrap()
+    }
+
+    /// What `plimsoll ARGS` prints when pointed at this server.
+    #[track_caller]
+    pub fn command(&self, args: &[&str]) -> String {
+        let output = plimsoll().args(args).args(["--url", &self.url]).output();
+        let output = output.unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
     }
 
     #[track_caller]

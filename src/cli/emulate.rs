@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
-use tokio::signal::unix::{SignalKind, signal};
 
-use super::output::{Output, table};
+use super::output::{Output, percent, table};
+use super::process::{self, LogFormat, TimeScale};
+use crate::cluster;
 use crate::emulator::{self, Report, ServicePort};
 use crate::sim::fleet::Fleet;
 use crate::sim::trace::{self, Trace, builtin};
@@ -32,9 +32,8 @@ pub struct Emulate {
     /// Seeds the built-in trace
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
-    /// Emulated seconds in a real one
-    #[arg(long, value_name = "N", default_value_t = 1.0)]
-    time_scale: f64,
+    #[command(flatten)]
+    time_scale: TimeScale,
     /// Taint the nodes with plimsoll.dev/emulated=true:NoSchedule, to keep real pods off
     #[arg(long)]
     taint: bool,
@@ -53,10 +52,7 @@ pub struct Emulate {
 
 impl Emulate {
     pub fn run(self) -> anyhow::Result<()> {
-        ensure!(
-            (0.001..=100_000.0).contains(&self.time_scale),
-            "--time-scale must be between 0.001 and 100000"
-        );
+        process::log_to_stderr(LogFormat::Text);
         ensure!(
             (1..=86_400).contains(&self.heartbeat.as_secs()),
             "--heartbeat must be between 1s and 1d"
@@ -67,36 +63,27 @@ impl Emulate {
                 Some(path) => Trace::read(path, &trace::Options::default())?,
                 None => builtin::generate(self.seed, builtin::Size::default()),
             },
-            time_scale: self.time_scale,
+            time_scale: self.time_scale.clock().scale,
             taint: self.taint,
             heartbeat: self.heartbeat,
             listen: self.listen,
             service: self.service.clone(),
         };
-        tracing_subscriber::fmt()
-            .with_writer(std::io::stderr)
-            .with_ansi(false)
-            .init();
-        let report = tokio::runtime::Runtime::new()?.block_on(async {
-            let mut interrupt = signal(SignalKind::interrupt())?;
-            let mut terminate = signal(SignalKind::terminate())?;
-            let stop = async {
-                tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-            };
+        let report = process::block_on(async {
+            let stop = process::stop_signal()?;
             emulator::run(self.client().await?, options, stop).await
         })?;
         self.output.print(&report, describe)
     }
 
     async fn client(&self) -> anyhow::Result<Client> {
-        let config = match &self.kubeconfig {
-            Some(path) => {
-                let file = Kubeconfig::read_from(path)?;
-                Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?
+        match &self.kubeconfig {
+            Some(path) => cluster::connect(Some(path)).await,
+            None => {
+                let config = Config::incluster().context("--in-cluster works only in a pod")?;
+                Ok(config.try_into()?)
             }
-            None => Config::incluster().context("--in-cluster works only in a pod")?,
-        };
-        Ok(Client::try_from(config)?)
+        }
     }
 }
 
@@ -104,11 +91,8 @@ fn describe(report: &Report) -> String {
     let rows = report.nodes.iter().map(|node| {
         vec![
             node.name.clone(),
-            format!("{:.0}%", 100.0 * node.peak_demand.cpu / node.capacity.cpu),
-            format!(
-                "{:.0}%",
-                100.0 * node.peak_demand.memory / node.capacity.memory
-            ),
+            percent(node.peak_demand.cpu / node.capacity.cpu),
+            percent(node.peak_demand.memory / node.capacity.memory),
             format!("{:.0}", node.overload_minutes),
         ]
     });

@@ -3,7 +3,7 @@
 mod compare;
 mod emulate;
 mod explain;
-mod output;
+pub mod output;
 mod process;
 mod replay;
 mod report;
