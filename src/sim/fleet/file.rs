@@ -12,7 +12,7 @@ use crate::engine::model::{PowerModel, Resources};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct FleetFile {
+pub struct FleetFile {
     groups: Vec<Group>,
     #[serde(default)]
     negligible_requests: bool,
@@ -104,21 +104,22 @@ fn positive(value: &Value) -> anyhow::Result<f64> {
     Ok(amount)
 }
 
-pub fn parse(text: &str) -> anyhow::Result<Fleet> {
-    let file: FleetFile = serde_saphyr::from_str(text).map_err(|error| anyhow!("{error}"))?;
-    check_count(file.groups.iter().map(|group| group.count as usize).sum())?;
-    let mut names = BTreeSet::new();
-    let mut nodes = Vec::new();
-    for group in &file.groups {
-        let name = &group.name;
-        ensure!(names.insert(name), "two groups are named {name:?}");
-        let members = group.nodes().with_context(|| format!("group {name:?}"))?;
-        nodes.extend(members.into_iter().enumerate());
+impl FleetFile {
+    pub fn fleet(&self) -> anyhow::Result<Fleet> {
+        check_count(self.groups.iter().map(|group| group.count as usize).sum())?;
+        let mut names = BTreeSet::new();
+        let mut nodes = Vec::new();
+        for group in &self.groups {
+            let name = &group.name;
+            ensure!(names.insert(name), "two groups are named {name:?}");
+            let members = group.nodes().with_context(|| format!("group {name:?}"))?;
+            nodes.extend(members.into_iter().enumerate());
+        }
+        // Groups take turns, so that any run of nodes that the scheduler samples holds some of each.
+        nodes.sort_by_key(|&(index, _)| index);
+        Ok(Fleet {
+            nodes: nodes.into_iter().map(|(_, node)| node).collect(),
+            negligible_requests: self.negligible_requests,
+        })
     }
-    // Groups take turns, so that any run of nodes that the scheduler samples holds some of each.
-    nodes.sort_by_key(|&(index, _)| index);
-    Ok(Fleet {
-        nodes: nodes.into_iter().map(|(_, node)| node).collect(),
-        negligible_requests: file.negligible_requests,
-    })
 }

@@ -3,17 +3,18 @@
 mod file;
 
 use std::collections::BTreeMap;
-use std::io::Read;
+
 use std::path::Path;
 
 use anyhow::{Context, ensure};
 use serde::Deserialize;
 
+use crate::api::yaml;
 pub use crate::engine::model::TaintEffect;
 use crate::engine::model::{PowerModel, Resources};
+use file::FleetFile;
 
 pub const MAX_NODES: usize = 100_000;
-const MAX_FILE_BYTES: u64 = 4 << 20;
 
 const NAMED: [(&str, &str); 3] = [
     ("demo", include_str!("demo.yaml")),
@@ -77,20 +78,16 @@ impl Fleet {
     /// A named fleet, or one from a YAML or JSON file.
     pub fn load(name_or_path: &str) -> anyhow::Result<Self> {
         if let Some((_, text)) = NAMED.iter().find(|(name, _)| *name == name_or_path) {
-            return file::parse(text);
+            return yaml::parse::<FleetFile>(text)?.fleet();
         }
-        let file = std::fs::File::open(Path::new(name_or_path)).with_context(|| {
-            let names = NAMED.map(|(name, _)| name).join(", ");
-            format!("{name_or_path} is neither a named fleet ({names}) nor a readable file")
-        })?;
-        let read = || {
-            let mut text = String::new();
-            let decoded = encoding_rs_io::DecodeReaderBytes::new(file);
-            let bytes = decoded.take(MAX_FILE_BYTES).read_to_string(&mut text)?;
-            ensure!((bytes as u64) < MAX_FILE_BYTES, "over the limit of 4 MiB");
-            file::parse(&text)
-        };
-        read().with_context(|| name_or_path.to_owned())
+        let path = Path::new(name_or_path);
+        let names = NAMED.map(|(name, _)| name).join(", ");
+        ensure!(
+            path.exists(),
+            "{name_or_path} is neither a named fleet ({names}) nor a file"
+        );
+        let file: FleetFile = yaml::read(path)?;
+        file.fleet().with_context(|| name_or_path.to_owned())
     }
 
     /// The same mix of nodes: the first `count`, going round again if need be.
