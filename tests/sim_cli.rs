@@ -227,6 +227,25 @@ fn the_report_stands_alone_and_shows_the_figures_of_the_json() {
 }
 
 #[test]
+fn each_point_of_the_plot_is_what_simulate_gives_at_that_size() {
+    let folder = folder_with_traces();
+    let simulate = |nodes: usize, rest: &str| {
+        json(
+            folder.path(),
+            &format!("simulate --trace whole --node-cpu 6 --nodes {nodes} {rest}"),
+        )
+    };
+    simulate(4, "--plot p.svg");
+    let plot = fs::read_to_string(folder.path().join("p.svg")).unwrap();
+    let points = plot.split("<title>plimsoll: ").skip(1);
+    let plotted: Vec<f64> = points
+        .map(|rest| rest.split('<').next().unwrap().parse().unwrap())
+        .collect();
+    let direct = (2..=6).map(|nodes| simulate(nodes, "")["overload_minutes"].as_f64().unwrap());
+    assert_eq!(plotted, direct.collect::<Vec<_>>());
+}
+
+#[test]
 fn a_pod_name_stays_text_in_the_event_log() {
     let folder = TempDir::new().unwrap();
     fs::write(

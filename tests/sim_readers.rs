@@ -369,6 +369,9 @@ fn fleet_groups_take_turns_and_deal_out_zones() {
             ("a-2", 1.5, Some("x"))
         ]
     );
+    let larger = fleet(json).unwrap().resized(6).nodes;
+    assert_eq!(larger[..4], nodes);
+    assert_eq!([&larger[4].name, &larger[5].name], ["a-3", "b-1"]);
     assert_eq!(
         nodes[1].power,
         PowerModel::Cubic {

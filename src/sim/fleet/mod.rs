@@ -92,8 +92,20 @@ impl Fleet {
 
     /// The same mix of nodes: the first `count`, going round again if need be.
     pub fn resized(&self, count: usize) -> Self {
+        let mut sizes = BTreeMap::<String, usize>::new();
+        // Policies know a node by its name, so a copy takes the next free one in its group.
+        let renamed = |node: &Node| {
+            let group = node.name.trim_end_matches(|c: char| c.is_ascii_digit());
+            let size = sizes.entry(group.into()).or_default();
+            let name = format!("{group}{size}");
+            *size += 1;
+            Node {
+                name,
+                ..node.clone()
+            }
+        };
         Self {
-            nodes: self.nodes.iter().cycle().take(count).cloned().collect(),
+            nodes: self.nodes.iter().cycle().take(count).map(renamed).collect(),
             negligible_requests: self.negligible_requests,
         }
     }
