@@ -39,6 +39,7 @@ test-package:
 	scripts/check-package.sh
 
 manifests:
+	WRITE_CRDS=1 cargo test --locked --lib api::crds
 	e2e/get-tools.sh helm
 	HELM=.tools/bin/helm scripts/manifests.sh > manifests/plimsoll.yaml
 

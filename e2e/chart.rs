@@ -146,8 +146,10 @@ fn every_shape_installs_under_restricted_pod_security_and_uninstalls_whole() {
         assert!(installed() == objects, "an upgrade changed {values}");
 
         output_of(cluster.helm().args(["uninstall", RELEASE]));
-        for path in objects.iter().map(path_of) {
-            assert_eq!(api.find(&path), None, "{path}");
+        for object in &objects {
+            let is_kept = object["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep";
+            let path = path_of(object);
+            assert_eq!(api.find(&path).is_some(), is_kept, "{path}");
         }
     }
 }

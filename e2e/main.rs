@@ -6,6 +6,7 @@ mod agreement;
 mod chart;
 mod emulate;
 mod field_cases;
+mod leader;
 mod operation;
 mod outages;
 mod preferences;

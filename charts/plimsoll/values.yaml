@@ -14,6 +14,10 @@ config: {}
 usageInterval: 15s
 extraArgs: []
 
+# The definitions upgrade with the chart and survive an uninstall. Off: apply crds/ yourself.
+crds:
+  install: true
+
 # No limits: a throttled sidecar misses the scheduler's timeout, and memory follows the cluster's size.
 resources:
   requests: {cpu: 100m, memory: 256Mi}

@@ -61,7 +61,7 @@ pub struct Accounts {
 }
 
 impl Cluster {
-    /// Creates the chart's service account and RBAC, once.
+    /// Creates the chart's service account, RBAC and custom resource definitions, once.
     pub fn accounts(&self) -> &Accounts {
         const SIDECAR: &str = "sidecar";
         self.accounts.get_or_init(|| {
@@ -71,7 +71,7 @@ impl Cluster {
                 if kind == "ServiceAccount" {
                     let copy = object.clone().with("metadata.name", SIDECAR);
                     self.api.create(&copy);
-                } else if !kind.contains("Role") {
+                } else if !kind.contains("Role") && kind != "CustomResourceDefinition" {
                     continue;
                 } else if kind.ends_with("Binding") && name_of(&object) == RELEASE {
                     let subjects = object["subjects"].as_array_mut().unwrap();
@@ -85,8 +85,15 @@ impl Cluster {
                 wait_until("the roles to take effect", || {
                     succeeds(CLIENT.get(&nodes).bearer_auth(&token))
                 });
-                self.kubeconfig_for(&token)
+                self.kubeconfig_in(RELEASE, &token)
             });
+            for definition in plimsoll::api::crds::all() {
+                let path = format!(
+                    "/apis/plimsoll.dev/v1alpha1/{}",
+                    definition.spec.names.plural
+                );
+                wait_until(&path, || self.api.find(&path).is_some());
+            }
             Accounts {
                 plimsoll,
                 scheduler,

@@ -75,7 +75,7 @@ impl Cluster {
                 "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             ]);
         let mut cluster = Self {
-            kubeconfig: write_kubeconfig(&sandbox, &api.url, &certificate, &api.token),
+            kubeconfig: write_kubeconfig(&sandbox, &api.url, &certificate, &api.token, "default"),
             api,
             certificate,
             accounts: OnceLock::new(),
@@ -109,7 +109,17 @@ impl Cluster {
 
     /// A kubeconfig for another identity, such as a service account.
     pub fn kubeconfig_for(&self, token: &str) -> PathBuf {
-        write_kubeconfig(&self.sandbox, &self.api.url, &self.certificate, token)
+        self.kubeconfig_in("default", token)
+    }
+
+    pub fn kubeconfig_in(&self, namespace: &str, token: &str) -> PathBuf {
+        write_kubeconfig(
+            &self.sandbox,
+            &self.api.url,
+            &self.certificate,
+            token,
+            namespace,
+        )
     }
 
     /// Starts kube-controller-manager with the named controllers, such as `deployment,replicaset`.
@@ -142,12 +152,19 @@ fn etcd_command(sandbox: &Sandbox, url: &str) -> Command {
     command
 }
 
-fn write_kubeconfig(sandbox: &Sandbox, url: &str, certificate: &Path, token: &str) -> PathBuf {
+fn write_kubeconfig(
+    sandbox: &Sandbox,
+    url: &str,
+    certificate: &Path,
+    token: &str,
+    namespace: &str,
+) -> PathBuf {
+    let context = json!({"cluster": "loopback", "user": "user", "namespace": namespace});
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",
         "current-context": "loopback",
-        "contexts": [{"name": "loopback", "context": {"cluster": "loopback", "user": "user"}}],
+        "contexts": [{"name": "loopback", "context": context}],
         "clusters": [
             {"name": "loopback", "cluster": {"server": url, "certificate-authority": certificate}},
         ],

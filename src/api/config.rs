@@ -40,7 +40,7 @@ pub struct Replicas {
     pub namespace: String,
     /// A label selector for their pods.
     pub selector: String,
-    /// The replica whose scheduler holds this Lease leads. Without it, this one does.
+    /// The replica whose scheduler holds this Lease leads. Without it, Plimsoll takes its own.
     pub scheduler_lease: Option<String>,
 }
 

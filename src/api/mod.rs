@@ -1,8 +1,13 @@
 //! Formats that others write or read: quantities, configuration and wire types.
 
+pub mod conditions;
 pub mod config;
+pub mod crds;
 pub mod extender;
 pub mod objects;
 pub mod quantity;
 pub mod reports;
+pub mod supplier;
+pub mod units;
+pub mod workflow;
 pub mod yaml;

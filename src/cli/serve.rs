@@ -1,5 +1,6 @@
 //! `plimsoll serve`
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,9 +14,10 @@ use tokio_util::sync::CancellationToken;
 use super::process::{self, LogFormat, TimeScale};
 use crate::api::config::Config;
 use crate::api::yaml;
+use crate::cluster::leader::Election;
 use crate::cluster::snapshot::Snapshot;
 use crate::cluster::state_folder::StateFolder;
-use crate::cluster::{self, Clock, Live, leader, replica, usage, watch};
+use crate::cluster::{self, Clock, Live, replica, usage, watch};
 use crate::engine::{Engine, Settings};
 use crate::extender::{self, Address, TlsFiles};
 
@@ -106,11 +108,11 @@ impl Serve {
 
         // Listening comes first: until all is known, every node passes.
         let stop = CancellationToken::new();
-        let mut servers = self.listen(&live, &client, &stop).await?;
+        let (mut servers, listening) = self.listen(&live, &client, &stop).await?;
         tokio::select! {
             () = stop_signal => tracing::info!("shutting down"),
             Some(ended) = servers.join_next() => return ended?,
-            ended = self.follow_cluster(config, &live, &client, folder.as_ref()) => return ended,
+            ended = self.follow_cluster(config, &live, &client, folder.as_ref(), listening) => return ended,
         }
         stop.cancel();
         // Before that, the engine may not hold the stored history yet.
@@ -136,14 +138,12 @@ impl Serve {
         live: &Arc<Live>,
         client: &Client,
         stop: &CancellationToken,
-    ) -> anyhow::Result<Tasks> {
+    ) -> anyhow::Result<(Tasks, SocketAddr)> {
         let mut servers = Tasks::new();
         let routes = extender::all_routes(live, client.clone());
-        servers.spawn(extender::serve(
-            self.listen.bind("--listen").await?,
-            routes,
-            stop.clone(),
-        ));
+        let listener = self.listen.bind("--listen").await?;
+        let listening = listener.local_addr()?;
+        servers.spawn(extender::serve(listener, routes, stop.clone()));
         if let Some(address) = &self.metrics_listen {
             let (listener, routes) = (
                 address.bind("--metrics-listen").await?,
@@ -170,7 +170,7 @@ impl Serve {
                 .serve(listener, routes, stop.clone()),
             );
         }
-        Ok(servers)
+        Ok((servers, listening))
     }
 
     /// Restores history, then feeds the engine for ever. It returns only if a task has died.
@@ -180,22 +180,14 @@ impl Serve {
         live: &Arc<Live>,
         client: &Client,
         folder: Option<&StateFolder>,
+        listening: SocketAddr,
     ) -> anyhow::Result<()> {
         let own_pod = self.pod_name.clone().unwrap_or_default();
         let mut tasks = Tasks::new();
         let replicas = config.replicas.as_ref();
-        match replicas.and_then(|it| Some((it.namespace.clone(), it.scheduler_lease.clone()?))) {
-            Some((namespace, lease)) => {
-                tasks.spawn(leader::follow(
-                    client.clone(),
-                    live.clone(),
-                    namespace,
-                    lease,
-                    own_pod.clone(),
-                ));
-            }
-            None => live.metrics.leader.set(1),
-        }
+        let mut election = Election::new(client, replicas, own_pod.clone(), listening)?;
+        election.round(live).await;
+        tasks.spawn(election.run(live.clone()));
 
         let stored = folder.and_then(StateFolder::load);
         let copied = match replicas {

@@ -37,6 +37,14 @@ rules:
   - apiGroups: [""]
     resources: [pods/portforward]
     verbs: [get, create]
+  # Where no scheduler's Lease says who leads, Plimsoll takes its own.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [plimsoll-leader]
+    verbs: [get, update]
   {{- if eq .Values.mode "scheduler" }}
   # The stock role may create this Lease, but renew only the default scheduler's.
   - apiGroups: [coordination.k8s.io]
