@@ -27,7 +27,7 @@ lint:
 
 # The chart under helm 3 (`make test` uses the helm on PATH, or 4), and the alerts. Needs promtool.
 test-chart:
-	PLIMSOLL_TOOLS=.tools/helm3 HELM_VERSION=3.19.0 e2e/get-tools.sh helm
+	PLIMSOLL_TOOLS=.tools/helm3 HELM_VERSION=3.19.0 SEARCH_PATH=/dev/null e2e/get-tools.sh helm
 	HELM=.tools/helm3/bin/helm cargo test --locked --test e2e chart::
 	promtool test rules e2e/alerts.test.yaml
 

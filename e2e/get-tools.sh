@@ -5,7 +5,8 @@
 #   e2e/get-tools.sh [etcd] [control-plane] [kubectl] [helm] [prometheus]
 #
 # PLIMSOLL_TOOLS names another folder. KUBERNETES_MIRROR, ETCD_MIRROR, HELM_MIRROR and
-# PROMETHEUS_MIRROR name other download sites. HELM_VERSION asks for that helm, whatever is on PATH.
+# PROMETHEUS_MIRROR name other download sites. HELM_VERSION asks for another helm, and
+# SEARCH_PATH replaces PATH in the search for installed programs.
 set -euo pipefail
 
 readonly KUBERNETES=1.34.3 ETCD=3.6.5 HELM=${HELM_VERSION:-4.2.0} PROMETHEUS=3.5.0
@@ -114,7 +115,5 @@ from_release() {
 (($#)) || set -- etcd control-plane
 for tool; do
   describe "$tool"
-  installed=$PATH
-  [[ $tool != helm || -z ${HELM_VERSION:-} ]] || installed=$tools/bin
-  link_from "$tools/bin" || link_from "$installed" || from_conda_forge "$tool" || from_release "$tool"
+  link_from "$tools/bin" || link_from "${SEARCH_PATH:-$PATH}" || from_conda_forge "$tool" || from_release "$tool"
 done

@@ -4,9 +4,12 @@ mod harness;
 
 mod agreement;
 mod chart;
+mod deployment;
 mod emulate;
 mod field_cases;
+mod install;
 mod leader;
+mod monitoring;
 mod operation;
 mod outages;
 mod preferences;

@@ -15,5 +15,9 @@ install() {
 
 install plimsoll "$root/charts/plimsoll" --namespace plimsoll --set-string "image.tag=$tag" \
   --set usageInterval=2s --set "extraArgs={--time-scale=$TIME_SCALE}"
-install trial "$root/examples/trial" --namespace trial --set "image=plimsoll:$tag" \
-  --set "timeScale=$TIME_SCALE" --set-file "alerts=$root/charts/plimsoll/files/alerts.yaml"
+
+trial=(trial "$root/examples/trial" --namespace trial --set "image=plimsoll:$tag"
+  --set "timeScale=$TIME_SCALE" --set-file "alerts=$root/charts/plimsoll/files/alerts.yaml")
+# Nodes first, or the waiting pods would all rush to the first one that appears.
+install "${trial[@]}" --set-json 'workloads=[]'
+install "${trial[@]}"

@@ -10,6 +10,7 @@ image:
 imagePullSecrets: []
 
 # Sections of Plimsoll's configuration file, such as {placement: {profile: pack}}.
+# On the command line, a fraction needs --set-json: --set would make it a string.
 config: {}
 usageInterval: 15s
 extraArgs: []

@@ -42,4 +42,13 @@ spec:
       containers:
         - name: emulator
           image: {{ .Values.image }}
-          args: [emulate, --in-cluster, --taint, --fleet={{ .Values.fleet }}, --time-scale={{ .Values.timeScale }}]
+          args:
+            - emulate
+            - --in-cluster
+            - --taint
+            - --listen=127.0.0.1:18443
+            - --fleet={{ .Values.fleet }}
+            - --time-scale={{ .Values.timeScale }}
+          readinessProbe:
+            httpGet: {host: 127.0.0.1, port: 18443, path: /healthz, scheme: HTTPS}
+            periodSeconds: 2
