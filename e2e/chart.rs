@@ -40,7 +40,7 @@ fn containers(objects: &[Value]) -> &Value {
 fn the_manifests_are_the_rendered_chart() {
     let mut shipped = shipped();
     let image = containers(&shipped)[1]["image"].as_str().unwrap();
-    let mut rendered = render(image.rsplit_once(':').unwrap().1, "mode=scheduler");
+    let mut rendered = render(image.rsplit_once(':').unwrap().1, "crds.install=false");
     for objects in [&mut shipped, &mut rendered] {
         objects.sort_by_key(path_of);
     }

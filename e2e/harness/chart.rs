@@ -18,7 +18,7 @@ use super::wait_until;
 pub const RELEASE: &str = "plimsoll";
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/charts/plimsoll");
 
-/// The chart's default objects. A test keeps this file equal to what helm renders.
+/// The chart's default objects, less its CRDs. A test keeps this file equal to what helm renders.
 pub fn shipped() -> Vec<Value> {
     documents(include_str!("../../manifests/plimsoll.yaml"))
 }
@@ -71,7 +71,7 @@ impl Cluster {
                 if kind == "ServiceAccount" {
                     let copy = object.clone().with("metadata.name", SIDECAR);
                     self.api.create(&copy);
-                } else if !kind.contains("Role") && kind != "CustomResourceDefinition" {
+                } else if !kind.contains("Role") {
                     continue;
                 } else if kind.ends_with("Binding") && name_of(&object) == RELEASE {
                     let subjects = object["subjects"].as_array_mut().unwrap();
@@ -88,6 +88,7 @@ impl Cluster {
                 self.kubeconfig_in(RELEASE, &token)
             });
             for definition in plimsoll::api::crds::all() {
+                self.api.create(&json!(definition));
                 let path = format!(
                     "/apis/plimsoll.dev/v1alpha1/{}",
                     definition.spec.names.plural
