@@ -135,7 +135,7 @@ fn row(node: &NodeVerdict) -> Vec<String> {
         Verdict::Riskier => "adds more overload risk",
         Verdict::Tainted => "has a PreferNoSchedule taint",
         Verdict::MoreReplicas => "is nearer to other replicas",
-        Verdict::LittleRoom => "has little unrequested room, kept for busier pods",
+        Verdict::LessSlack => "would be left with less slack",
         Verdict::LowerScore => "as safe, but scores no higher",
     };
     vec![

@@ -146,8 +146,11 @@ impl Series {
         if self.progress.buckets_seen == WEEK as u32 {
             return;
         }
-        for day in 1..WEEK / DAY {
-            let slot = slot_of(self.progress.open_bucket + (day * DAY) as u64);
+        let open = self.progress.open_bucket;
+        let earlier_days = (DAY..WEEK)
+            .step_by(DAY)
+            .map_while(|back| open.checked_sub(back as u64));
+        for slot in earlier_days.map(slot_of) {
             if self.slots[slot] & BORROWED != 0 {
                 self.set(slot, self.totals.open | BORROWED);
             }
@@ -299,14 +302,14 @@ mod tests {
 
     #[test]
     fn a_first_day_repeats_until_other_days_are_seen() {
-        let mut series = Series::default();
-        series.record(Resource::Cpu, 10, 4.0, true);
-        series.record(Resource::Cpu, 11, 1.0, true);
+        let (mut series, week_two) = (Series::default(), WEEK as u64);
+        series.record(Resource::Cpu, week_two + 10, 4.0, true);
+        series.record(Resource::Cpu, week_two + 11, 1.0, true);
         let week = values(&series, 0.5);
         assert_eq!([week[10], week[10 + 3 * DAY], week[12]], [4.0, 4.0, 0.5]);
 
-        series.record(Resource::Cpu, 10 + DAY as u64, 2.0, true);
-        series.record(Resource::Cpu, 11 + DAY as u64, 1.0, true);
+        series.record(Resource::Cpu, week_two + 10 + DAY as u64, 2.0, true);
+        series.record(Resource::Cpu, week_two + 11 + DAY as u64, 1.0, true);
         let week = values(&series, 0.5);
         assert_eq!([week[10], week[10 + 3 * DAY]], [4.0, 2.0]);
     }

@@ -10,6 +10,7 @@ use super::room::RoomPrice;
 use crate::engine::Engine;
 use crate::engine::fuzzy::Ivpfs;
 use crate::engine::model::{PerResource, Pod, Resource, Resources, TaintEffect};
+use crate::engine::settings::Profile;
 use crate::engine::state::{NodeId, NodeState};
 
 /// Nodes are equally safe if their added risks differ by less than this share of the
@@ -18,6 +19,10 @@ const RELATIVE_TOLERANCE: f64 = 0.02;
 const TOLERANCE_PER_NODE: f64 = 0.02;
 /// The screen's guess at the share of time that a node and a pod spend at their peaks together.
 const PEAKS_MEET: f64 = 0.02;
+/// Peaks that have never met still may. The pod is taken to be at its peak at any moment of
+/// the node's past with this chance, plus this much of its mean over its peak.
+const UNTIMELY_PEAK: f64 = 0.05;
+const UNTIMELY_PEAK_BY_DUTY: f64 = 0.3;
 /// How far the high end of a node's load leans toward all peaks at once, and toward its
 /// requests. Even requests leave room for large pods.
 const ALL_PEAKS_LEAN: f64 = 0.25;
@@ -51,8 +56,10 @@ pub struct Candidate {
     pub guess: f64,
     /// For a node that fails to start pods.
     surcharge: f64,
-    pub room_cost: f64,
-    /// Whether another node does better once room is counted.
+    /// The worth of the slack that the pod takes: unrequested room and, once inspected,
+    /// headroom for peaks at unusual times. It ranks safe nodes and makes none unsafe.
+    pub slack_cost: f64,
+    /// Whether another node does better once slack is counted.
     pub is_cramped: bool,
     pub is_known: bool,
     pub is_inspected: bool,
@@ -65,7 +72,7 @@ pub struct Candidate {
     pub rating: Ivpfs,
 }
 
-/// What the best node known achieves: the one whose added risk and room cost least together.
+/// What the best node known achieves: the one whose added risk and slack cost least together.
 #[derive(Clone, Copy, Debug)]
 pub struct Bar {
     pub added: f64,
@@ -80,13 +87,13 @@ impl Bar {
             cost: f64::INFINITY,
         };
         for candidate in candidates.iter().filter(|it| it.is_known) {
-            let (added, cost) = (candidate.added, candidate.added + candidate.room_cost);
+            let (added, cost) = (candidate.added, candidate.added + candidate.slack_cost);
             if cost < bar.cost {
                 bar = Self { added, cost };
             }
         }
         for it in candidates {
-            it.is_cramped = !it.is_near(it.added + it.room_cost, bar.cost);
+            it.is_cramped = !it.is_near(it.added + it.slack_cost, bar.cost);
         }
         bar
     }
@@ -98,9 +105,9 @@ impl Candidate {
         value <= best * (1.0 + RELATIVE_TOLERANCE) + self.tolerance
     }
 
-    /// Whether a node that adds this risk would meet the bar, by its risk or with its room.
+    /// Whether a node that adds this risk would meet the bar, by its risk or with its slack.
     pub fn would_meet(&self, added: f64, bar: Bar) -> bool {
-        self.is_near(added, bar.added) || self.is_near(added + self.room_cost, bar.cost)
+        self.is_near(added, bar.added) || self.is_near(added + self.slack_cost, bar.cost)
     }
 
     pub fn is_safe(&self, bar: Bar) -> bool {
@@ -165,7 +172,7 @@ impl<'a> Trial<'a> {
             added: rise + surcharge,
             guess: rise + surcharge,
             surcharge,
-            room_cost: self.room_price.of(self.pod.request, state),
+            slack_cost: self.room_price.of(self.pod.request, state),
             is_cramped: false,
             is_known: true,
             is_inspected: false,
@@ -205,6 +212,9 @@ impl<'a> Trial<'a> {
                     ramp.rise_over_past(series, outlook.offset, &demand.series, weights);
             }
         }
+        if self.engine.settings.placement.profile == Profile::Balanced {
+            candidate.slack_cost += self.untimely_peak_cost(state);
+        }
         (candidate.is_known, candidate.is_inspected) = (true, true);
         candidate.guess = candidate.added;
         self.rate(candidate);
@@ -228,6 +238,21 @@ impl<'a> Trial<'a> {
             [low, high].map(|load| load / outlook.allocatable)
         });
         [0, 1].map(|end| (cpu[end] * cpu[end] + memory[end] * memory[end]).sqrt())
+    }
+
+    fn untimely_peak_cost(&self, state: &NodeState) -> f64 {
+        let cost = |resource| {
+            let (outlook, expected) = (&state.outlook[resource], &self.demand[resource].expected);
+            let (ramp, peak) = (outlook.ramp, expected.peak());
+            if ramp.spares(outlook.past_peak + peak) {
+                return 0.0;
+            }
+            let weights = &self.engine.slot_weights;
+            let (risk, _) = ramp.over_past(outlook.series(), outlook.offset + peak, weights);
+            let chance = UNTIMELY_PEAK + UNTIMELY_PEAK_BY_DUTY * expected.mean() / peak;
+            chance * (risk - outlook.past_risk).max(0.0)
+        };
+        Resource::ALL.into_iter().map(cost).sum()
     }
 
     /// The added risk of all but the past, and the share of the node that the pod would use.

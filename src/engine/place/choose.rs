@@ -42,7 +42,7 @@ pub struct Decision {
     pub is_shortlist: bool,
     /// The likely winner first.
     pub(super) candidates: Vec<Candidate>,
-    pub(super) bar: Bar,
+    pub(in crate::engine) bar: Bar,
 }
 
 impl Decision {
@@ -181,7 +181,7 @@ fn inspect_contenders(trial: &Trial, candidates: &mut [Candidate], is_shortlist:
     let mut bar = Bar::set_by(candidates);
     // Nothing beats a node that the screen has shown to cost nothing.
     if bar.cost > 0.0 || candidates.len() <= INSPECTED {
-        let cost = |it: &Candidate| it.guess + it.room_cost;
+        let cost = |it: &Candidate| it.guess + it.slack_cost;
         let mut all: Vec<_> = candidates.iter_mut().collect();
         inspect(first(&mut all, INSPECTED, |a, b| {
             cost(a).total_cmp(&cost(b))

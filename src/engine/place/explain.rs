@@ -66,8 +66,8 @@ pub enum Verdict {
     Riskier,
     Tainted,
     MoreReplicas,
-    /// It has little unrequested room left, which a busier pod may need.
-    LittleRoom,
+    /// It would be left with less slack, in unrequested room or for peaks at unusual times.
+    LessSlack,
     LowerScore,
 }
 
@@ -117,7 +117,7 @@ impl Engine {
             () if decision.is_shortlist => Verdict::Shortlisted,
             () if candidate.shunning_taints > chosen.shunning_taints => Verdict::Tainted,
             () if candidate.crowding.cost > chosen.crowding.cost => Verdict::MoreReplicas,
-            () if candidate.is_cramped && !chosen.is_cramped => Verdict::LittleRoom,
+            () if candidate.is_cramped && !chosen.is_cramped => Verdict::LessSlack,
             () => Verdict::LowerScore,
         };
         let load = trial.load(candidate);

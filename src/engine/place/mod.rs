@@ -2,7 +2,7 @@
 //!
 //! A node's outlook is the sum of what its pods are expected to use, over the past
 //! week and now. The nodes to which a pod adds least overload risk are safe, and
-//! among those, taints, replica spread, room for requests and the fuzzy criteria decide,
+//! among those, taints, replica spread, slack and the fuzzy criteria decide,
 //! in that order.
 
 mod candidate;

@@ -41,7 +41,9 @@ pub struct Outlook {
     /// The load if every pod were at its own peak.
     pub all_peaks: f64,
     pub risk: f64,
-    /// How fast the risk of the past grows with added load.
+    /// The part of the risk that comes from the past.
+    pub past_risk: f64,
+    /// How fast that part grows with added load.
     pub slope: f64,
     pub in_flight: usize,
     /// What the machine uses beyond its pods.
@@ -240,7 +242,7 @@ impl Engine {
             true => (0.0, 0.0),
             false => ramp.over_past(outlook.series(), outlook.offset, &self.slot_weights),
         };
-        outlook.slope = slope;
+        (outlook.past_risk, outlook.slope) = (past, slope);
         outlook.risk = past
             + NOW_WEIGHT * ramp.penalty(outlook.now)
             + ALL_PEAKS_WEIGHT[resource] * ramp.penalty(outlook.all_peaks);

@@ -56,13 +56,12 @@ proptest! {
     fn screening_finds_a_node_about_as_safe_as_trying_each(seed: u64, busiest in 2.0..5.0) {
         let mut story = random_story(seed, 120, busiest);
         let pod = pod("new", "p0", 0.5);
-        let chosen = story.decide(&pod).1.nodes[0].added_risk;
+        let found = story.decide(&pod).0.bar.cost;
         let least = (0..120).map(|node| {
             let offered = [story.id(&format!("n{node}"))];
-            let alone = story.engine.place_and_explain(&pod, &offered, story.now);
-            alone.unwrap().1.nodes[0].added_risk
+            story.engine.place(&pod, &offered, story.now).unwrap().bar.cost
         }).fold(f64::INFINITY, f64::min);
-        prop_assert!(chosen <= 1.05 * least + 0.01, "{chosen} against {least}");
+        prop_assert!(found <= 1.05 * least + 0.01, "{found} against {least}");
     }
 
     #[test]

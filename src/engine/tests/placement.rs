@@ -54,7 +54,7 @@ fn a_quiet_pod_leaves_the_cool_nodes_last_room_to_a_busy_one() {
     let (_, quiet) = story.decide(&pod("quiet", "quiet", 1.0));
     assert_eq!(
         (&*quiet.nodes[0].name, quiet.nodes[1].verdict),
-        ("warm", Verdict::LittleRoom)
+        ("warm", Verdict::LessSlack)
     );
     assert_eq!(story.place(&pod("busy", "busy", 1.0)), "cool");
 }
