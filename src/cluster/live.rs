@@ -78,7 +78,11 @@ impl Live {
             nodes.extend(engine.node_status(index, now));
             index < engine.node_index_bound()
         });
-        nodes.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        // So that node-2 comes before node-10.
+        nodes.sort_by_cached_key(|node| {
+            let stem = node.name.trim_end_matches(|it: char| it.is_ascii_digit());
+            (stem.to_owned(), node.name.len(), node.name.clone())
+        });
         let engine = self.engine.lock();
         let workloads = engine.workloads();
         let buckets = if workloads.count() == 0 {

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use axum::body::{Body, Bytes};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use hyper_util::rt::TokioIo;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
@@ -50,6 +52,14 @@ impl Replica {
             .collect())
     }
 
+    async fn history(&self) -> anyhow::Result<Snapshot> {
+        let history = self
+            .get("/history")
+            .await
+            .and_then(|bytes| snapshot::decode(&bytes));
+        history.with_context(|| format!("replica {}", self.name))
+    }
+
     /// The body of a successful GET.
     pub async fn get(&self, path_and_query: &str) -> anyhow::Result<Bytes> {
         let forwarder = self.pods.portforward(&self.name, &[PORT]).await;
@@ -74,34 +84,24 @@ pub fn successful(status: hyper::StatusCode, body: Bytes) -> anyhow::Result<Byte
     Ok(body)
 }
 
-/// The history of the first other replica that is ready to give it.
+/// The history of the first other replica to give it. All are asked at once, so one that
+/// hangs hides no other.
 pub async fn copy_history(client: &Client, replicas: &Replicas, own_pod: &str) -> Option<Snapshot> {
     let copy = async {
-        for peer in Replica::find(client, Some(&replicas.namespace), &replicas.selector).await? {
-            if peer.name == own_pod {
-                continue;
-            }
-            match peer
-                .get("/history")
-                .await
-                .and_then(|bytes| snapshot::decode(&bytes))
-            {
+        let found = Replica::find(client, Some(&replicas.namespace), &replicas.selector).await?;
+        let peers = found.iter().filter(|peer| peer.name != own_pod);
+        let mut answers: FuturesUnordered<_> = peers.map(Replica::history).collect();
+        while let Some(answer) = answers.next().await {
+            match answer {
                 Ok(snapshot) => return Ok(Some(snapshot)),
-                Err(error) => tracing::info!(
-                    peer = peer.name,
-                    error = format!("{error:#}"),
-                    "no history from this replica"
-                ),
+                Err(error) => tracing::info!(error = format!("{error:#}"), "no history there"),
             }
         }
         anyhow::Ok(None)
     };
     let copied = async { tokio::time::timeout(COPY_TIMEOUT, copy).await? }.await;
     let warn = |error: &anyhow::Error| {
-        tracing::warn!(
-            error = format!("{error:#}"),
-            "cannot copy history from a replica"
-        )
+        tracing::warn!(error = format!("{error:#}"), "cannot copy history");
     };
     copied.inspect_err(warn).ok().flatten()
 }

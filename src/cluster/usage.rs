@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use k8s_openapi::jiff::Timestamp;
 use kube::Client;
 use serde::Deserialize;
@@ -49,8 +49,15 @@ pub async fn poll(client: Client, live: Arc<Live>, interval: Duration) -> anyhow
 async fn list(client: &Client, kind: &str, timeout: Duration) -> anyhow::Result<String> {
     let path = format!("/apis/metrics.k8s.io/v1beta1/{kind}");
     let request = hyper::Request::get(&path).body(Vec::new())?;
-    let answer = async { anyhow::Ok(time::timeout(timeout, client.request_text(request)).await??) };
-    answer.await.context(path)
+    let answer = match time::timeout(timeout, client.request_text(request)).await {
+        Ok(Err(kube::Error::Api(status))) => Err(match status.code {
+            404 => anyhow!("not served: is metrics-server installed?"),
+            code => anyhow!("{} ({code})", status.message.trim()),
+        }),
+        Ok(answer) => answer.map_err(Into::into),
+        Err(_) => Err(anyhow!("no answer in {timeout:?}")),
+    };
+    answer.context(path)
 }
 
 /// Feeds the engine a NodeMetricsList and a PodMetricsList, then refreshes it.

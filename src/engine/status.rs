@@ -27,6 +27,7 @@ pub struct Load {
     pub used: Option<f64>,
     /// To set against allocatable.
     pub expected_peak: f64,
+    /// From 0 to 1.
     pub risk: f64,
 }
 
@@ -66,7 +67,7 @@ impl Engine {
                     requested: outlook.requested,
                     used: state.gauge.fresh(resource, now),
                     expected_peak: outlook.peak(),
-                    risk: outlook.risk,
+                    risk: outlook.risk.min(1.0),
                 }
             }),
         }
