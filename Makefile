@@ -6,12 +6,13 @@ test:
 	e2e/get-tools.sh etcd control-plane kubectl helm prometheus
 	cargo test --locked -- --test-threads 4
 
-# The same Deployments under the stock scheduler and under Plimsoll. Takes TRACE=PATH, NODES=N and DAYS=N.
+# The same Deployments under the stock scheduler and under Plimsoll. Takes TRACE=PATH, NODES=N, DAYS=N and SCALE=N.
 demo:
 	e2e/get-tools.sh
 	cargo build --locked --release --bin plimsoll --example demo
 	cargo run --locked --release --quiet --example demo -- \
-		$(if $(TRACE),--trace "$(TRACE)") $(if $(NODES),--nodes $(NODES)) $(if $(DAYS),--days $(DAYS))
+		$(if $(TRACE),--trace "$(TRACE)") $(if $(NODES),--nodes $(NODES)) \
+		$(if $(DAYS),--days $(DAYS)) $(if $(SCALE),--time-scale $(SCALE))
 
 # Pods per second of a real kube-scheduler, at NODES=5000 by default; then the engine alone.
 bench:

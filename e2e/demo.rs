@@ -9,6 +9,7 @@ use anyhow::ensure;
 use clap::Parser;
 use plimsoll::cli::output::table;
 use plimsoll::emulator::{NodeReport, Report};
+use plimsoll::engine::model::Seconds;
 use plimsoll::sim::sizing;
 use plimsoll::sim::trace::{DAY, Options, Trace};
 
@@ -16,6 +17,7 @@ use harness::cluster::Cluster;
 use harness::replay::{ARMS, Outcome, Scenario, nodes_of, total};
 
 const SIMULATED_RUNS: u64 = 5;
+const TOLERATED_LAG: Seconds = 900.0;
 
 #[derive(Parser)]
 struct Args {
@@ -73,11 +75,11 @@ fn run(args: Args) -> anyhow::Result<()> {
     );
     println!("Overloaded node-minutes, in which pods wanted more than their node has:");
     println!("DAY   STOCK   PLIMSOLL");
-    let mut before = [0.0; 2];
+    let (mut day, mut before) = (0, [0.0; 2]);
     let outcome = scenario.play(&cluster, |report| {
         let so_far = overload(report);
         let [stock, plimsoll] = [0, 1].map(|arm| so_far[arm] - before[arm]);
-        let day = (report.elapsed_seconds / DAY - 0.1).ceil().max(1.0);
+        day += 1;
         println!("{day:<6}{stock:<8.0}{plimsoll:.0}");
         before = so_far;
     });
@@ -85,9 +87,17 @@ fn run(args: Args) -> anyhow::Result<()> {
 
     println!("\n{}\n", node_table(&outcome.report));
     println!("{}", summary(&scenario, &outcome));
+    if outcome.mean_lag > TOLERATED_LAG {
+        println!(
+            "\nThis machine fell behind: restarts came {:.0} emulated minutes late on average, \
+             so these figures are off. Run it slower, with SCALE={:.0}.",
+            outcome.mean_lag / 60.0,
+            scenario.time_scale / 2.0,
+        );
+    }
     ensure!(
         outcome.unbound == [0, 0],
-        "pods found no node; try more with --nodes"
+        "pods found no node; try more with NODES=N"
     );
     Ok(())
 }

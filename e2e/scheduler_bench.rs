@@ -8,6 +8,7 @@ use axum::body::Bytes;
 use axum::routing::post;
 use axum::{Json, Router};
 use clap::Parser;
+use clap::builder::RangedU64ValueParser;
 use plimsoll::cli::output::table;
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
@@ -27,20 +28,26 @@ const TIMED: &str = "timed";
 
 #[derive(Parser)]
 struct Size {
-    #[arg(long, default_value_t = 5000)]
+    #[arg(long, default_value_t = 5000, value_parser = RangedU64ValueParser::<usize>::new().range(100..))]
     nodes: usize,
-    /// Pods that run throughout, and give the nodes their usage
-    #[arg(long, default_value_t = 10_000)]
-    running: usize,
-    /// Pods to bind in each round
-    #[arg(long, default_value_t = 4000)]
-    pods: usize,
     /// Rounds for each scheduler
     #[arg(long, default_value_t = 3)]
     rounds: usize,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
+}
+
+impl Size {
+    /// Pods that run throughout, and give the nodes their usage.
+    fn running(&self) -> usize {
+        2 * self.nodes
+    }
+
+    /// Pods to bind in each round.
+    fn timed(&self) -> usize {
+        (3 * self.nodes).min(4000)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,7 +61,7 @@ const ARMS: [Arm; 3] = [Arm::Stock, Arm::Plimsoll, Arm::IdleExtender];
 
 fn main() {
     let size = Size::parse();
-    eprintln!("Starting {} nodes and {} pods", size.nodes, size.running);
+    eprintln!("Starting {} nodes and {} pods", size.nodes, size.running());
     let cluster = Cluster::start();
     let fleet = pool("node", size.nodes).with("zones", json!(["a", "b", "c"]));
     // No node controller runs here, so nothing needs the heartbeats.
@@ -65,7 +72,7 @@ fn main() {
     let template = pod("")
         .with("metadata.namespace", TIMED)
         .starting_after("1d");
-    let pods = replicas(&cluster, &template, size.pods);
+    let pods = replicas(&cluster, &template, size.timed());
 
     let mut rates = ARMS.map(|_| Vec::new());
     for round in 0..size.rounds {
@@ -109,14 +116,14 @@ fn replicas(cluster: &Cluster, template: &Value, count: usize) -> Vec<Value> {
 }
 
 fn run_background_pods(cluster: &Cluster, size: &Size) {
-    let pods = replicas(cluster, &pod(""), size.running)
+    let pods = replicas(cluster, &pod(""), size.running())
         .into_iter()
         .zip(0..);
     let bound =
         pods.map(|(pod, index): (_, usize)| pod.on(&format!("node-{}", index % size.nodes)));
     cluster.api.create_all(&bound.collect::<Vec<_>>());
     wait_until("the background pods to run", || {
-        cluster.api.list(&format!("{METRICS}/pods")).len() == size.running
+        cluster.api.list(&format!("{METRICS}/pods")).len() == size.running()
     });
 }
 

@@ -4,6 +4,7 @@ use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use plimsoll::emulator::{NodeReport, Report};
+use plimsoll::engine::model::Seconds;
 use plimsoll::sim::fleet::Fleet;
 use plimsoll::sim::policy::Choice;
 use plimsoll::sim::trace::{DAY, Trace, Workload, builtin};
@@ -41,6 +42,8 @@ pub struct Outcome {
     /// Pods that Plimsoll placed, and pods that it left to its scheduler.
     pub placed: f64,
     pub passed_through: f64,
+    /// How late, in emulated time, a step's restarts were made on average.
+    pub mean_lag: Seconds,
 }
 
 fn namespace_of(arm: &str) -> String {
@@ -59,7 +62,7 @@ impl Scenario {
     pub fn new(trace: Trace, trace_option: String) -> Self {
         // The control plane's work in a step grows with the pods that are alive.
         let lives: usize = trace.pods.iter().map(|pod| pod.demand.len()).sum();
-        let wall_step = (0.0004 * lives as f64 / trace.steps as f64).max(0.075);
+        let wall_step = (0.0005 * lives as f64 / trace.steps as f64).max(0.075);
         Self {
             trace_option,
             steps: trace.steps,
@@ -151,8 +154,10 @@ impl Scenario {
                 }
             }
         }
+        let mut lag = Duration::ZERO;
         for (step, workloads) in changes.iter().enumerate().skip(1) {
-            sleep((start + self.wall_time(step)).saturating_duration_since(Instant::now()));
+            let due = start + self.wall_time(step);
+            sleep(due.saturating_duration_since(Instant::now()));
             if step == self.steps {
                 break;
             }
@@ -160,6 +165,7 @@ impl Scenario {
                 .flat_map(|&index| ARMS.map(|arm| (arm, index)))
                 .collect();
             in_parallel(&changes, |&(arm, index)| self.follow(api, arm, index, step));
+            lag += due.elapsed();
             if (step as f64 * self.trace.step) % DAY < self.trace.step {
                 each_day(&emulator.report());
             }
@@ -169,6 +175,7 @@ impl Scenario {
         schedulers.iter_mut().for_each(|s| s.assert_running());
         Outcome {
             report,
+            mean_lag: lag.as_secs_f64() * self.time_scale / self.steps as f64,
             unbound: ARMS.map(|arm| lasting_unbound(api, arm)),
             placed: serve.metric("placements_total", &[]),
             passed_through: serve.metric("placements_total", &["passed_through"]),
