@@ -1,5 +1,5 @@
 .PHONY: demo bench test lint
-.PHONY: test-chart test-install test-package manifests image image-local kind kind-delete
+.PHONY: test-chart test-install test-milp test-package manifests image image-local kind kind-delete
 
 # Unit, property and end-to-end tests. The last mostly wait, so several run at once.
 test:
@@ -35,6 +35,11 @@ test-chart:
 # Install, upgrade, failures and uninstall, with the chart's containers. Needs Linux, Docker and busybox.
 test-install:
 	cargo test --locked --test e2e install:: -- --ignored --nocapture
+
+# The exact solver. Needs libclang, and either HiGHS or cmake and a C++ compiler.
+test-milp:
+	cargo clippy --locked --features milp -- -D warnings
+	cargo test --locked --features milp --lib engine::batch
 
 test-package:
 	scripts/check-package.sh

@@ -28,6 +28,9 @@ spec:
     - jsonPath: .status.runningShards
       name: Running
       type: integer
+    - jsonPath: .status.learned.speed
+      name: Speed
+      type: number
     - jsonPath: .status.bill.cost
       name: Cost
       type: number
@@ -48,6 +51,11 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: number
+              bandwidth:
+                description: "Bytes a second, to or from another supplier. Default: unlimited."
+                nullable: true
+                pattern: ^[0-9.]+([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]+)?$
+                x-kubernetes-int-or-string: true
               capacity:
                 description: "The most that may run there at once. Default: the room on its nodes."
                 nullable: true
@@ -105,6 +113,12 @@ spec:
                 properties:
                   perCoreHour:
                     description: For each requested core, while a shard runs.
+                    format: double
+                    minimum: 0.0
+                    nullable: true
+                    type: number
+                  perGiB:
+                    description: For data that leaves it for another supplier.
                     format: double
                     minimum: 0.0
                     nullable: true
@@ -205,6 +219,11 @@ spec:
                     description: Core-hours at their price, and period fees.
                     format: double
                     type: number
+                  earlierComplaints:
+                    description: Charged to the period before that one, if anything ran in it.
+                    format: double
+                    nullable: true
+                    type: number
                   meteredUntil:
                     description: Everything before this time is counted.
                     format: double
@@ -274,6 +293,31 @@ spec:
                 description: The lesser of its declared capacity and what other pods leave free.
                 format: double
                 type: number
+              learned:
+                description: What finished Jobs have shown of it.
+                nullable: true
+                properties:
+                  at:
+                    description: When the last one ended, in seconds since 1970.
+                    format: double
+                    type: number
+                  reliability:
+                    description: The share of recent runs that it did not lose.
+                    format: double
+                    type: number
+                  runs:
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  speed:
+                    format: double
+                    type: number
+                required:
+                - at
+                - reliability
+                - runs
+                - speed
+                type: object
               nodes:
                 default: 0
                 description: The nodes that can take shards.

@@ -54,6 +54,15 @@ spec:
                 nullable: true
                 pattern: ^([0-9.]+(ms|s|m|h|d))+$
                 type: string
+              objective:
+                description: "profit: the least cost by the deadline, if the payment covers it. cost: the same, whatever the payment. makespan: the earliest end."
+                enum:
+                - profit
+                - makespan
+                - cost
+                - null
+                nullable: true
+                type: string
               payment:
                 description: >-
                   Earned if all finishes by the deadline. Without it, the Workflow is always
@@ -192,6 +201,13 @@ spec:
                       type: array
                     image:
                       type: string
+                    inputs:
+                      additionalProperties:
+                        pattern: ^[0-9.]+([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]+)?$
+                        x-kubernetes-int-or-string: true
+                      description: The data that it takes from other tasks, by their names. It waits for those too.
+                      nullable: true
+                      type: object
                     name:
                       maxLength: 253
                       minLength: 1

@@ -16,3 +16,4 @@ mod preferences;
 mod requests;
 mod stage;
 mod tooling;
+mod workflows;

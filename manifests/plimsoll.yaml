@@ -104,6 +104,44 @@ rules:
     resources: [nodes, pods]
     verbs: [list]
 ---
+# Source: plimsoll/templates/workflows.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: plimsoll-workflows
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/instance: "plimsoll"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [plimsoll.dev]
+    resources: [edgesuppliers, workflows]
+    verbs: [list, watch]
+  - apiGroups: [plimsoll.dev]
+    resources: [edgesuppliers/status, workflows/status]
+    verbs: [update]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch, create, delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+# Source: plimsoll/templates/workflows.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: plimsoll-workflow-editor
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/instance: "plimsoll"
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [plimsoll.dev]
+    resources: [workflows]
+    verbs: [get, list, watch, create, update, patch, delete]
+---
 # Source: plimsoll/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -158,6 +196,24 @@ subjects:
     name: plimsoll
     namespace: "plimsoll"
 
+---
+# Source: plimsoll/templates/workflows.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: plimsoll-workflows
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/instance: "plimsoll"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: plimsoll-workflows
+subjects:
+  - kind: ServiceAccount
+    name: plimsoll
+    namespace: "plimsoll"
 ---
 # Source: plimsoll/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -360,3 +416,77 @@ spec:
           configMap: {name: plimsoll}
         - name: state
           emptyDir: {}
+
+---
+# Source: plimsoll/templates/workflows.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: plimsoll-authors
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/instance: "plimsoll"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [plimsoll.dev], apiVersions: ["*"], resources: [workflows], operations: [CREATE, UPDATE]}
+  validations:
+    - expression: >-
+        (oldObject != null && object.spec == oldObject.spec) ||
+        authorizer.group('batch').resource('jobs').namespace(request.namespace).check('create').allowed()
+      message: a Workflow runs as Jobs, so its author must be allowed to create Jobs in its namespace
+      reason: Forbidden
+---
+# Source: plimsoll/templates/workflows.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: plimsoll-jobs
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/instance: "plimsoll"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [batch], apiVersions: ["*"], resources: [jobs], operations: [CREATE, DELETE]}
+  matchConditions:
+    - name: by-plimsoll
+      expression: request.userInfo.username == 'system:serviceaccount:plimsoll:plimsoll'
+  variables:
+    - {name: job, expression: "object == null ? oldObject : object"}
+    - {name: pod, expression: variables.job.spec.template.spec}
+  validations:
+    - expression: variables.job.metadata.?ownerReferences.orValue([]).exists(it, it.kind == 'Workflow')
+      message: Plimsoll may touch only the Jobs of Workflows
+    - expression: >-
+        variables.pod.?automountServiceAccountToken.orValue(true) == false &&
+        !has(variables.pod.serviceAccountName) || object == null
+      message: the Job of a Workflow gets no service account
+---
+# Source: plimsoll/templates/workflows.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: plimsoll-authors
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/instance: "plimsoll"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: plimsoll-authors
+  validationActions: [Deny]
+---
+# Source: plimsoll/templates/workflows.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: plimsoll-jobs
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/instance: "plimsoll"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: plimsoll-jobs
+  validationActions: [Deny]

@@ -49,6 +49,28 @@ impl Api {
         send(self.request(Method::POST, path).json(body)).json()
     }
 
+    /// Shows `is_wanted` each object and each change to one, until it returns false.
+    pub fn watch(&self, collection: &str, mut is_wanted: impl FnMut(&Value) -> bool) {
+        let request = self.request(
+            Method::GET,
+            &format!("{collection}?watch=true&resourceVersion=0"),
+        );
+        super::http::RUNTIME.block_on(async {
+            let mut reply = request.timeout(super::PATIENCE * 4).send().await.unwrap();
+            let mut unread = Vec::new();
+            loop {
+                unread.extend(reply.chunk().await.unwrap().expect("the watch has ended"));
+                while let Some(end) = unread.iter().position(|&byte| byte == b'\n') {
+                    let event: Value = serde_json::from_slice(&unread[..end]).unwrap();
+                    unread.drain(..=end);
+                    if !is_wanted(&event["object"]) {
+                        return;
+                    }
+                }
+            }
+        });
+    }
+
     /// Creates any object. A namespaced one must name its namespace.
     #[track_caller]
     pub fn create(&self, object: &Value) -> Value {

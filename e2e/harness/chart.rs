@@ -71,9 +71,11 @@ impl Cluster {
                 if kind == "ServiceAccount" {
                     let copy = object.clone().with("metadata.name", SIDECAR);
                     self.api.create(&copy);
-                } else if !kind.contains("Role") {
+                } else if !kind.contains("Role") && !kind.contains("AdmissionPolicy") {
                     continue;
-                } else if kind.ends_with("Binding") && name_of(&object) == RELEASE {
+                } else if kind.ends_with("RoleBinding")
+                    && object["roleRef"]["name"] == name_of(&object)
+                {
                     let subjects = object["subjects"].as_array_mut().unwrap();
                     subjects.push(subjects[0].clone().with("name", SIDECAR));
                 }

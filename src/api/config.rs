@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 
 use serde::Deserialize;
 
+use crate::engine::batch::Solver;
 use crate::engine::settings::Placement;
 
 #[derive(Debug, Deserialize)]
@@ -14,6 +15,7 @@ pub struct Config {
     /// The schedulers that ask Plimsoll. The pods of all others get shadow placement.
     pub scheduler_names: Vec<String>,
     pub replicas: Option<Replicas>,
+    pub workflows: Workflows,
 }
 
 impl Default for Config {
@@ -23,6 +25,7 @@ impl Default for Config {
             history: History::default(),
             scheduler_names: vec!["plimsoll".into()],
             replicas: None,
+            workflows: Workflows::default(),
         }
     }
 }
@@ -31,6 +34,22 @@ impl Default for Config {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct History {
     pub max_workloads: Option<NonZeroUsize>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Workflows {
+    pub enabled: bool,
+    pub solver: Solver,
+}
+
+impl Default for Workflows {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            solver: Solver::Auto,
+        }
+    }
 }
 
 /// Where the other replicas of this installation are.

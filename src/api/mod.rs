@@ -4,6 +4,8 @@ pub mod conditions;
 pub mod config;
 pub mod crds;
 pub mod extender;
+pub mod graphs;
+pub mod manifests;
 pub mod objects;
 pub mod quantity;
 pub mod reports;

@@ -20,6 +20,7 @@ use super::units::{Amount, Span};
     printcolumn = r#"{"name": "Nodes", "type": "integer", "jsonPath": ".status.nodes"}"#,
     printcolumn = r#"{"name": "Cores", "type": "number", "jsonPath": ".status.cores"}"#,
     printcolumn = r#"{"name": "Running", "type": "integer", "jsonPath": ".status.runningShards"}"#,
+    printcolumn = r#"{"name": "Speed", "type": "number", "jsonPath": ".status.learned.speed"}"#,
     printcolumn = r#"{"name": "Cost", "type": "number", "jsonPath": ".status.bill.cost"}"#,
     printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
 )]
@@ -45,6 +46,8 @@ pub struct EdgeSupplierSpec {
     /// How far it is trusted, from 0 to 1. Default: 0.
     #[schemars(range(min = 0, max = 1))]
     pub security: Option<f64>,
+    /// Bytes a second, to or from another supplier. Default: unlimited.
+    pub bandwidth: Option<Amount>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -90,6 +93,10 @@ pub struct Price {
     /// Due for each period in which anything runs there.
     #[schemars(range(min = 0))]
     pub per_period: Option<f64>,
+    /// For data that leaves it for another supplier.
+    #[serde(rename = "perGiB")]
+    #[schemars(range(min = 0))]
+    pub per_gib: Option<f64>,
     /// Default: 1h.
     pub period: Option<Span>,
 }
@@ -104,6 +111,19 @@ pub struct SupplierStatus {
     pub cores: f64,
     pub running_shards: u32,
     pub bill: Bill,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub learned: Option<Learned>,
+}
+
+/// What finished Jobs have shown of it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Learned {
+    pub speed: f64,
+    /// The share of recent runs that it did not lose.
+    pub reliability: f64,
+    pub runs: u32,
+    /// When the last one ended, in seconds since 1970.
+    pub at: f64,
 }
 
 /// What has run there so far. Times are seconds since 1970.
@@ -121,4 +141,7 @@ pub struct Bill {
     pub complaints: f64,
     /// The core-hours of that period that were the backlog of the one before.
     pub backlog: f64,
+    /// Charged to the period before that one, if anything ran in it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earlier_complaints: Option<f64>,
 }

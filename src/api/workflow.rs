@@ -11,7 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use super::conditions::Condition;
 use super::supplier::Amounts;
-use super::units::Span;
+use super::units::{Amount, Span};
+
+/// The labels of a shard's Job and pod.
+pub const WORKFLOW_LABEL: &str = "plimsoll.dev/workflow";
+pub const TASK_LABEL: &str = "plimsoll.dev/task";
+pub const SUPPLIER_LABEL: &str = "plimsoll.dev/supplier";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(group = "plimsoll.dev", version = "v1alpha1", kind = "Workflow")]
@@ -32,6 +37,8 @@ pub struct WorkflowSpec {
     pub payment: Option<f64>,
     /// Counted from its creation.
     pub deadline: Option<Span>,
+    /// profit: the least cost by the deadline, if the payment covers it. cost: the same, whatever the payment. makespan: the earliest end.
+    pub objective: Option<Objective>,
     /// Per core-hour, charged to the supplier's complaint budget.
     #[schemars(range(min = 0))]
     pub complaint_rate: Option<f64>,
@@ -50,6 +57,14 @@ pub struct WorkflowSpec {
     pub tasks: Vec<Task>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Objective {
+    Profit,
+    Makespan,
+    Cost,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(!deny_unknown_fields)]
@@ -58,6 +73,8 @@ pub struct Task {
     pub name: String,
     /// It starts when every shard of these tasks has finished.
     pub depends_on: Option<Vec<String>>,
+    /// The data that it takes from other tasks, by their names. It waits for those too.
+    pub inputs: Option<BTreeMap<String, Amount>>,
     /// Copies, which may run on different suppliers. Each finds its index in PLIMSOLL_SHARD. Default: 1.
     #[schemars(range(min = 1, max = 1_000_000))]
     pub shards: Option<u32>,
@@ -106,6 +123,24 @@ pub enum Phase {
     Succeeded,
     Failed,
     Cancelled,
+}
+
+impl Phase {
+    pub const ALL: [Self; 9] = [
+        Self::Pending,
+        Self::Invalid,
+        Self::Refused,
+        Self::Admitted,
+        Self::Running,
+        Self::Suspended,
+        Self::Succeeded,
+        Self::Failed,
+        Self::Cancelled,
+    ];
+
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,18 +9,41 @@ use encoding_rs_io::DecodeReaderBytes;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-const MOST_BYTES: u64 = 4 << 20;
-
 /// An error names the file, and the key or the line.
 pub fn read<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
-    let load = || {
-        let mut text = String::new();
-        let file = DecodeReaderBytes::new(File::open(path)?);
-        file.take(MOST_BYTES + 1).read_to_string(&mut text)?;
-        ensure!(text.len() as u64 <= MOST_BYTES, "it is larger than 4 MiB");
-        parse(&text)
-    };
-    load().with_context(|| path.display().to_string())
+    let parsed = read_text(path, 4).and_then(|text| parse(&text));
+    parsed.with_context(|| path.display().to_string())
+}
+
+pub fn read_text(path: &Path, most_mib: u64) -> anyhow::Result<String> {
+    let (mut text, most) = (String::new(), most_mib << 20);
+    let file = DecodeReaderBytes::new(File::open(path)?);
+    file.take(most + 1).read_to_string(&mut text)?;
+    ensure!(
+        text.len() as u64 <= most,
+        "it is larger than {most_mib} MiB"
+    );
+    Ok(text)
+}
+
+/// Every document of a text that may be long. What aliases may expand to is still limited.
+pub fn documents(text: &str) -> anyhow::Result<Vec<Value>> {
+    let (mut options, mut budget) = (
+        serde_saphyr::Options::default(),
+        serde_saphyr::Budget::default(),
+    );
+    let most = text.len().max(budget.max_events);
+    (budget.max_documents, budget.max_nodes, budget.max_events) = (most, most, most);
+    (
+        budget.max_aliases,
+        budget.max_anchors,
+        budget.max_merge_keys,
+    ) = (most, most, most);
+    budget.enforce_alias_anchor_ratio = false;
+    options.budget = Some(budget);
+    // As in YAML 1.2: a task may be named `y` or `no`.
+    options.strict_booleans = true;
+    Ok(serde_saphyr::from_multiple_with_options(text, options)?)
 }
 
 /// An empty document is an empty mapping.

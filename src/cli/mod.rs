@@ -4,6 +4,7 @@ mod compare;
 mod emulate;
 mod explain;
 pub mod output;
+mod plan;
 mod process;
 mod replay;
 mod report;
@@ -37,6 +38,8 @@ enum Command {
     Simulate(simulate::Simulate),
     /// Replay a usage trace under a policy and under each peer at its best settings
     Compare(compare::Compare),
+    /// Plan Workflows over EdgeSuppliers, without a cluster
+    Plan(plan::Plan),
     /// Rerun the experiment of a paper that Plimsoll draws on
     #[command(subcommand)]
     Reproduce(reproduce::Paper),
@@ -51,6 +54,7 @@ impl Cli {
             Command::Emulate(command) => command.run(),
             Command::Simulate(command) => command.run(),
             Command::Compare(command) => command.run(),
+            Command::Plan(command) => command.run(),
             Command::Reproduce(paper) => paper.run(),
         }
     }

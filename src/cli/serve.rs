@@ -18,6 +18,7 @@ use crate::cluster::leader::Election;
 use crate::cluster::snapshot::Snapshot;
 use crate::cluster::state_folder::StateFolder;
 use crate::cluster::{self, Clock, Live, replica, usage, watch};
+use crate::controller::workflows;
 use crate::engine::{Engine, Settings};
 use crate::extender::{self, Address, TlsFiles};
 
@@ -210,6 +211,19 @@ impl Serve {
         *live.engine.lock() =
             Engine::resume(self.settings(&config, live.clock), calendar, workloads);
 
+        if let Some(scheduler) = config
+            .scheduler_names
+            .first()
+            .filter(|_| config.workflows.enabled)
+        {
+            tasks.spawn(workflows::run(
+                client.clone(),
+                live.clone(),
+                config.workflows,
+                scheduler.clone(),
+                self.usage_interval,
+            ));
+        }
         tasks.spawn(watch::nodes(client.clone(), live.clone()));
         tasks.spawn(watch::pods(
             client.clone(),

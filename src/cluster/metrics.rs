@@ -7,6 +7,7 @@ use prometheus::{
 };
 
 use crate::api::reports::{ShadowTotals, Status};
+use crate::api::workflow::Phase;
 use crate::engine::model::{PerResource, Resource};
 use crate::engine::place::{AT_RISK, Shadow};
 use crate::engine::status::Load;
@@ -33,6 +34,12 @@ pub struct Metrics {
     pub discarded_samples: IntCounter,
     pub watch_errors: IntCounter,
     pub checkpoints: IntCounterVec,
+    pub workflows: GaugeVec,
+    pub workflow_jobs: IntCounterVec,
+    pub workflow_earnings: Gauge,
+    pub supplier_cost: Gauge,
+    pub plans: IntCounterVec,
+    pub round_seconds: Gauge,
     shadow_placements: IntCounterVec,
     shadow_risk: CounterVec,
     in_flight: Gauge,
@@ -55,6 +62,7 @@ impl Metrics {
         let histogram = |opts: Opts, labels: &[&str]| {
             HistogramVec::new(HistogramOpts::from(opts).buckets(exponential_buckets(0.000_125, 2.0, 14)?), labels)
         };
+        let phases = Phase::ALL.map(|it| format!("{it:?}"));
         Ok(Self {
             ready: builder.one(IntGauge::new("ready", "1 once nodes and pods have been listed."))?,
             leader: builder.one(IntGauge::new("leader", "1 on the replica whose scheduler is placing pods."))?,
@@ -65,6 +73,12 @@ impl Metrics {
             discarded_samples: builder.one(IntCounter::new("usage_samples_discarded_total", "Usage values that were unreadable, negative or absurd."))?,
             watch_errors: builder.one(IntCounter::new("watch_errors_total", "Failures to list or watch nodes and pods."))?,
             checkpoints: builder.family(IntCounterVec::new, "checkpoints_total", "Writes of history to the state folder.", &[OK_OR_FAILED])?,
+            workflows: builder.family(GaugeVec::new, "workflows", "Workflows, by phase.", &[("phase", &phases.each_ref().map(String::as_str))])?,
+            workflow_jobs: builder.family(IntCounterVec::new, "workflow_jobs_total", "Jobs created for shards.", &[OK_OR_FAILED])?,
+            workflow_earnings: builder.one(Gauge::new("workflow_earnings", "The payments that the existing Workflows have earned."))?,
+            supplier_cost: builder.one(Gauge::new("supplier_cost", "The sum of the EdgeSuppliers' bills."))?,
+            plans: builder.family(IntCounterVec::new, "workflow_plans_total", "Plans made for Workflows.", &[OK_OR_FAILED])?,
+            round_seconds: builder.one(Gauge::new("workflow_round_seconds", "How long the last round of planning took."))?,
             shadow_placements: builder.family(IntCounterVec::new, "shadow_placements_total", "Pods that other schedulers placed.", &[("verdict", &["as_safe", "safer_node", "skipped"])])?,
             shadow_risk: builder.family(CounterVec::new, "shadow_risk_total", "Overload risk that those pods added, from 0 to 1 each.", &[("choice", &["actual", "plimsoll"])])?,
             in_flight: builder.one(Gauge::new("pods_in_flight", "Pods that count by an estimate until they are measured."))?,

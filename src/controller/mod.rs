@@ -1,5 +1,6 @@
 //! Reconcilers of the custom resources. Every replica watches, and only the leader acts.
 
 mod watch;
+pub mod workflows;
 
 pub use watch::watch;

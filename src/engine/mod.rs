@@ -4,6 +4,7 @@
 //! and asks where a pod should go (`place`). The cluster and the simulator use the
 //! same entry points.
 
+pub mod batch;
 pub mod fuzzy;
 pub mod history;
 mod membership;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
-use super::model::{PerResource, Seconds};
+use super::model::{Node, PerResource, Resources, Seconds};
 use super::state::NodeId;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,6 +50,23 @@ impl Engine {
     /// By index, so that a caller who shares the engine can let placements run in between.
     pub fn node_status(&self, index: usize, now: Seconds) -> Option<NodeStatus> {
         self.nodes.at(index).map(|id| self.status_of(id, now))
+    }
+
+    /// The node at this index, with the room that pods other than those of Workflows leave.
+    pub fn room_for_workflows(&self, index: usize) -> Option<(&Node, Resources)> {
+        let state = &self.nodes[self.nodes.at(index)?];
+        let pods = state.pods.iter().map(|&it| &self.pods[it]);
+        let others = pods.filter(|it| {
+            !self
+                .workloads
+                .name(it.workload)
+                .owner
+                .starts_with("Workflow/")
+        });
+        Some((
+            &state.node,
+            state.node.allocatable - others.map(|it| it.request).sum(),
+        ))
     }
 
     pub fn status_of(&self, id: NodeId, now: Seconds) -> NodeStatus {

@@ -1,12 +1,26 @@
 //! `plimsoll reproduce`: one file a paper.
 
+mod edge_suppliers;
+mod task_scheduling;
+
 use clap::Subcommand;
 
 #[derive(Subcommand)]
-pub enum Paper {}
+pub enum Paper {
+    /// Priced services over edge sites: DQN, greedy, random and the MILP's bound
+    EdgeSuppliers(edge_suppliers::EdgeSuppliers),
+    /// Independent tasks against their lower bound, and Dyna-Q+ when machines slow down
+    IvpfsDynaQ(task_scheduling::TaskScheduling),
+    /// The scheduling half of the PSO-GA paper: the hybrid against PSO, GA and the lower bound
+    DpsoGaTasks(task_scheduling::TaskScheduling),
+}
 
 impl Paper {
     pub fn run(self) -> anyhow::Result<()> {
-        match self {}
+        match self {
+            Self::EdgeSuppliers(paper) => paper.run(),
+            Self::IvpfsDynaQ(paper) => paper.run_dyna_q(),
+            Self::DpsoGaTasks(paper) => paper.run_swarms(),
+        }
     }
 }

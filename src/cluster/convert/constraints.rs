@@ -56,7 +56,7 @@ pub fn taint_effect(name: &str) -> Option<TaintEffect> {
     }
 }
 
-fn toleration(toleration: &core::Toleration) -> Toleration {
+pub(super) fn toleration(toleration: &core::Toleration) -> Toleration {
     let any_value = toleration.operator.as_deref() == Some("Exists");
     Toleration {
         key: toleration.key.clone().filter(|key| !key.is_empty()),

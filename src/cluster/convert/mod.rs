@@ -1,5 +1,6 @@
 //! Kubernetes objects as engine types.
 
+pub mod batch;
 mod constraints;
 mod node;
 mod pod;

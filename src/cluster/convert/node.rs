@@ -42,6 +42,7 @@ pub fn node(object: &objects::Node) -> Node {
         allocatable,
         max_pods: max_pods.unwrap_or(0.0) as usize,
         cordoned: object.spec.unschedulable,
+        is_down: (status.conditions.iter()).any(|it| it.kind == "Ready" && it.status != "True"),
         zone: object.labels().get("topology.kubernetes.io/zone").cloned(),
         labels: object.labels().clone(),
         taints: taints.collect(),
@@ -78,6 +79,8 @@ mod tests {
             ..NodeTraits::default()
         };
         assert_eq!(node(&parsed(yaml)).traits, expected);
+        assert!(!node(&parsed(yaml)).is_down);
+        assert!(node(&parsed(&yaml.replace("KernelDeadlock", "Ready"))).is_down);
         assert!(node(&parsed(&yaml.replace("False", "True"))).traits.ailing);
     }
 }

@@ -7,6 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 
 use crate::api::objects::Pod;
+use crate::api::workflow::{TASK_LABEL, WORKFLOW_LABEL};
 use crate::engine::model::Workload;
 
 /// Pods of one namespace that share this label's value share a history.
@@ -45,6 +46,11 @@ fn top_owner(pod: &Pod, controller: &OwnerReference) -> (String, Option<String>)
     let (kind, name, member) = match kind {
         "ReplicaSet" if suffix_is("pod-template-hash") => ("Deployment", stem, None),
         "ReplicaSet" if suffix_is("rollouts-pod-template-hash") => ("Rollout", stem, None),
+        "Job" if let Some(workflow) = pod.labels().get(WORKFLOW_LABEL) => (
+            "Workflow",
+            workflow.as_str(),
+            pod.labels().get(TASK_LABEL).cloned(),
+        ),
         "Job" if is_timestamp => ("CronJob", stem, None),
         "DaemonSet" => (kind, name, pod.spec.node_name.clone()),
         // A static pod's owner is its node, which may have several.
@@ -76,6 +82,12 @@ mod tests {
                 "shop",
             ),
             ("Job", "backup-29981520", "", "CronJob/backup"),
+            (
+                "Job",
+                "nightly-fit-0a-3-0",
+                "plimsoll.dev/workflow: nightly, plimsoll.dev/task: fit",
+                "Workflow/nightly/fit",
+            ),
             ("Job", "migrate-2", "", "Job/migrate-2"),
             ("StatefulSet", "db", "", "StatefulSet/db/db-1"),
             ("DaemonSet", "logs", "", "DaemonSet/logs/node-a"),

@@ -13,6 +13,8 @@ pub struct Node {
     pub allocatable: Resources,
     pub max_pods: usize,
     pub cordoned: bool,
+    /// Whether it reports that it is not ready, or has stopped reporting.
+    pub is_down: bool,
     pub zone: Option<String>,
     pub labels: Labels,
     pub taints: Vec<Taint>,
