@@ -9,9 +9,13 @@ mod job;
 mod meter;
 mod progress;
 mod ranges;
+mod remainder;
+mod review;
 mod round;
 mod run;
 mod sites;
+#[cfg(test)]
+mod tests;
 mod writes;
 
 use std::sync::Arc;
