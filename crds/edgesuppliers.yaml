@@ -194,6 +194,12 @@ spec:
           status:
             nullable: true
             properties:
+              actionValues:
+                description: What the dyna-q-plus solver expects of it, by state.
+                items:
+                  format: double
+                  type: number
+                type: array
               bill:
                 default:
                   backlog: 0.0

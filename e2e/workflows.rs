@@ -466,21 +466,34 @@ fn a_supplier_that_turns_slow_loses_work_and_wins_it_back() {
     });
     assert_eq!(run(&farm, 12), "fast");
     assert!(wait_for("its true speed", || learned(&farm)) < 0.4);
+    // The learning dispatcher takes over, and starts from what was stored.
+    farm.stage.options.config = json!({"workflows": {"solver": "dyna-q-plus"}});
     farm.stage.restart_plimsoll();
     assert_eq!(run(&farm, 2), "steady");
     wait_until("fast to win work back", || {
         run(&farm, 2) == "fast" && learned(&farm) > Some(1.0)
     });
+    let values = farm.status(SUPPLIERS, "steady")["actionValues"].take();
+    let values: BTreeSet<_> = values
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(Value::to_string)
+        .collect();
+    assert!(values.len() > 1, "no reward has moved a value");
 }
 
 /// `cargo test --release --test e2e five_hundred -- --ignored --nocapture`
 #[test]
 #[ignore = "a measurement"]
 fn five_hundred_workflows_at_once() {
-    let farm = Farm::new(
+    let mut farm = Farm::new(
         &[pool("a", 40), pool("b", 40)],
         &[supplier("a", 1.0), supplier("b", 2.0)],
     );
+    farm.stage.plimsoll.process.kill();
+    farm.stage.options.usage_interval = Duration::from_secs(15);
+    farm.stage.plimsoll = farm.stage.cluster.serve(&farm.stage.options);
     farm.submit(workflow("first", &[task("a", 1)]));
     farm.await_phase("first", "Succeeded");
     let api = &farm.stage.cluster.api;

@@ -51,23 +51,29 @@ impl Api {
 
     /// Shows `is_wanted` each object and each change to one, until it returns false.
     pub fn watch(&self, collection: &str, mut is_wanted: impl FnMut(&Value) -> bool) {
-        let request = self.request(
-            Method::GET,
-            &format!("{collection}?watch=true&resourceVersion=0"),
-        );
+        let mut version = "0".to_owned();
+        // A busy server ends a watch that falls behind, so it is taken up again.
         super::http::RUNTIME.block_on(async {
-            let mut reply = request.timeout(super::PATIENCE * 4).send().await.unwrap();
-            let mut unread = Vec::new();
-            loop {
-                unread.extend(reply.chunk().await.unwrap().expect("the watch has ended"));
-                while let Some(end) = unread.iter().position(|&byte| byte == b'\n') {
-                    let event: Value = serde_json::from_slice(&unread[..end]).unwrap();
-                    unread.drain(..=end);
-                    if !is_wanted(&event["object"]) {
-                        return;
+            for _ in 0..100 {
+                let path = format!("{collection}?watch=true&resourceVersion={version}");
+                let request = self
+                    .request(Method::GET, &path)
+                    .timeout(super::PATIENCE * 4);
+                let (mut reply, mut unread) = (request.send().await.unwrap(), Vec::new());
+                while let Some(chunk) = reply.chunk().await.unwrap() {
+                    unread.extend(chunk);
+                    while let Some(end) = unread.iter().position(|&byte| byte == b'\n') {
+                        let event: Value = serde_json::from_slice(&unread[..end]).unwrap();
+                        unread.drain(..=end);
+                        let latest = event["object"]["metadata"]["resourceVersion"].as_str();
+                        version = latest.unwrap_or_else(|| panic!("{event}")).into();
+                        if !is_wanted(&event["object"]) {
+                            return;
+                        }
                     }
                 }
             }
+            panic!("the watch of {collection} keeps ending");
         });
     }
 

@@ -113,6 +113,9 @@ pub struct SupplierStatus {
     pub bill: Bill,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub learned: Option<Learned>,
+    /// What the dyna-q-plus solver expects of it, by state.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub action_values: Vec<f64>,
 }
 
 /// What finished Jobs have shown of it.

@@ -14,6 +14,7 @@ mod review;
 mod round;
 mod run;
 mod sites;
+mod steering;
 #[cfg(test)]
 mod tests;
 mod writes;
@@ -33,7 +34,7 @@ use super::watch;
 use crate::api::config::Workflows;
 use crate::api::workflow::{Phase, WORKFLOW_LABEL};
 use crate::cluster::{Clock, Live};
-use crate::engine::batch::Planner;
+use crate::engine::batch::{Planner, Solver};
 use crate::engine::model::Seconds;
 use cache::{Cache, Change};
 use round::{Memory, Round};
@@ -103,7 +104,10 @@ pub async fn run(
         client,
         live: live.clone(),
         cache: Cache::default(),
-        memory: Memory::default(),
+        memory: Memory {
+            steering: (config.solver == Solver::DynaQPlus).then(Default::default),
+            ..Memory::default()
+        },
         waits,
         notices,
     };

@@ -107,6 +107,8 @@ impl<'a> Round<'a> {
             None => {
                 let has_room = |site: usize| sites.suppliers[site].has_room_for(run.terms.request);
                 let patience = match sites.find(&run.terms.supplier).is_some_and(has_room) {
+                    // Without the scheduler's verdict, the control plane may only be busy.
+                    true if note.is_empty() => 5.0 * self.waits.to_bind,
                     true => self.waits.to_bind,
                     false => self.waits.node_down,
                 };

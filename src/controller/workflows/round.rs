@@ -8,11 +8,13 @@ use super::cache::Cache;
 use super::progress::Progress;
 use super::run::Run;
 use super::sites::Sites;
+use super::steering::Steering;
 use super::{Waits, dispatch};
 use crate::api::supplier::{EdgeSupplier, SupplierStatus};
 use crate::api::workflow::{Phase, Workflow};
 use crate::cluster::Live;
-use crate::engine::batch::{Assignment, Planner, Problem};
+use crate::engine::batch::dispatch::{Choices, steer};
+use crate::engine::batch::{Assignment, Planner, Problem, check};
 use crate::engine::model::Seconds;
 
 #[derive(Default)]
@@ -35,6 +37,8 @@ pub struct Memory {
     pub down_since: HashMap<String, Seconds>,
     /// By Workflow UID: why the API server refused a Job, and when to try again.
     pub rebuffs: HashMap<String, (String, Seconds)>,
+    /// Only with the dyna-q-plus solver.
+    pub steering: Option<Steering>,
 }
 
 pub struct Round<'a> {
@@ -108,7 +112,19 @@ impl<'a> Round<'a> {
         }
 
         memory.plans.clear();
-        let outcome = (!planned.is_empty()).then(|| self.planner.plan(&problem));
+        let known = memory
+            .steering
+            .as_mut()
+            .map(|it| it.learn(self.cache, &mut sites, self.now));
+        let mut choices = Choices::default();
+        let outcome = (!planned.is_empty()).then(|| match memory.steering.as_ref().zip(known) {
+            Some((steering, known)) => {
+                let plan;
+                (plan, choices) = steer(&problem, &steering.learner, &known, &mut rand::rng());
+                Ok(check(&problem, &plan).map(|outcome| (plan, outcome))?)
+            }
+            None => self.planner.plan(&problem),
+        });
         if let Some(Err(error)) = &outcome {
             self.live.metrics.plans.with_label_values(&["failed"]).inc();
             tracing::error!(
@@ -134,13 +150,17 @@ impl<'a> Round<'a> {
                     &mut all[planned[it.workflow]],
                     &problem.workflows[it.workflow],
                 );
-                writes.jobs.extend(dispatch::start(
-                    it,
-                    workflow,
-                    progress,
-                    &mut sites,
-                    self.scheduler,
-                ));
+                let jobs = dispatch::start(it, workflow, progress, &mut sites, self.scheduler);
+                if let Some((steering, choice)) =
+                    memory
+                        .steering
+                        .as_mut()
+                        .zip(choices.get(&(it.workflow, it.task, it.supplier)))
+                {
+                    jobs.iter()
+                        .for_each(|job| steering.note(job.name_any(), choice));
+                }
+                writes.jobs.extend(jobs);
                 let (task, supplier) = (
                     workflow.tasks[it.task].name.clone(),
                     problem.suppliers[it.supplier].name.clone(),

@@ -38,6 +38,7 @@ pub use refusal::Refusal;
 
 use super::model::Seconds;
 use super::search::Method;
+use dispatch::{Known, Learner, Rules};
 use schedule::{Schedule, Shop};
 
 /// Some shards of one task that start together.
@@ -85,6 +86,8 @@ pub enum Solver {
     Pso,
     /// For makespan: a genetic algorithm, likewise
     Ga,
+    /// For makespan: learns from finished Jobs, so it has learned nothing outside a cluster
+    DynaQPlus,
 }
 
 const NO_MILP: &str = "this build has no milp solver: build it with `--features milp`";
@@ -152,6 +155,9 @@ impl Planner {
     }
 
     fn propose(&self, problem: &Problem, rng: &mut Pcg64Mcg) -> anyhow::Result<Plan> {
+        if problem.workflows.is_empty() {
+            return Ok(Plan::default());
+        }
         let mut scheduled = |rule: &dyn Fn(&Shop, &mut Pcg64Mcg) -> Schedule| {
             let shop = Shop::new(problem).context(
                 "no supplier suits every task, or there are too many shards for this solver",
@@ -170,6 +176,16 @@ impl Planner {
             Solver::PsoGa => scheduled(&swarm(Method::PsoGa)),
             Solver::Pso => scheduled(&swarm(Method::Pso)),
             Solver::Ga => scheduled(&swarm(Method::Ga)),
+            Solver::DynaQPlus => {
+                let learner = Learner::new(Rules::DYNA_Q_PLUS, problem.suppliers.len());
+                let known: Vec<_> = (0..problem.suppliers.len())
+                    .map(|id| Known {
+                        id,
+                        reliability: 1.0,
+                    })
+                    .collect();
+                Ok(dispatch::steer(problem, &learner, &known, rng).0)
+            }
             Solver::Auto => Ok(profit::solve(problem, self.effort, rng).finish()),
             Solver::PtGscrsa => Ok(greedy::pt_gscrsa(problem).finish()),
             Solver::Dqn => dqn::solve(problem, self.network.as_ref().context("it is not trained")?),

@@ -103,6 +103,7 @@ proptest! {
         let mut problem = medley(seed);
         plan(Solver::PtGscrsa, &problem);
         plan(Solver::Random, &problem);
+        plan(Solver::DynaQPlus, &problem);
         for assignment in plan(Solver::Auto, &problem).0.assignments {
             problem.workflows[assignment.workflow].previous.push(assignment);
         }

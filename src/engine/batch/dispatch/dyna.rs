@@ -15,6 +15,9 @@ const STATES: usize = SIZE_CLASSES * SCORE_BINS;
 const LEARNING_RATE: f64 = 0.1;
 const DISCOUNT: f64 = 0.9;
 const EXPLORES: f64 = 0.02;
+/// A learner is offered the suppliers that, by observed speeds, take at most this many times as
+/// long as the best. Rewards come late, and without a limit it floods one before it learns.
+pub const MOST_DELAY: f64 = 1.25;
 
 /// For each of the paper's uncertain criteria, how suitable a supplier is at least and at most.
 pub struct Criteria {
@@ -109,17 +112,36 @@ pub struct Learner {
 
 impl Learner {
     pub fn new(rules: Rules, suppliers: usize) -> Self {
-        // Hope makes it try each pair.
-        let hopeful = Pair {
-            value: 0.8 / (1.0 - DISCOUNT),
-            ..Pair::default()
-        };
-        Self {
+        let mut learner = Self {
             rules,
-            pairs: vec![hopeful; suppliers * STATES],
+            pairs: Vec::new(),
             known: Vec::new(),
             steps: 0,
+        };
+        for _ in 0..suppliers {
+            learner.add_supplier(&[]);
         }
+        learner
+    }
+
+    /// With the values that were stored for it, if any. Returns its id.
+    pub fn add_supplier(&mut self, values: &[f64]) -> usize {
+        // Hope makes it try each pair.
+        let value = |state| values.get(state).copied().unwrap_or(0.8 / (1.0 - DISCOUNT));
+        self.pairs.extend((0..STATES).map(|state| Pair {
+            value: value(state),
+            ..Pair::default()
+        }));
+        self.pairs.len() / STATES - 1
+    }
+
+    /// By state, rounded for storing.
+    pub fn values(&self, supplier: usize) -> Vec<f64> {
+        let pairs = &self.pairs[supplier * STATES..][..STATES];
+        pairs
+            .iter()
+            .map(|it| (it.value * 1e4).round() / 1e4)
+            .collect()
     }
 
     fn best(&self, offers: &[Offer]) -> Option<(Offer, f64)> {

@@ -2,7 +2,10 @@
 
 mod dyna;
 mod record;
+mod steer;
 mod trial;
 
+pub use dyna::{Learner, Offer, Rules, fitness};
 pub use record::Record;
+pub use steer::{Choices, Known, steer};
 pub use trial::{Dispatcher, Trial};

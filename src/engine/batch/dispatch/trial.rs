@@ -10,12 +10,8 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 use super::Record;
-use super::dyna::{Criteria, Learner, Offer, Rules, fitness};
+use super::dyna::{Criteria, Learner, MOST_DELAY, Offer, Rules, fitness};
 use crate::engine::model::Seconds;
-
-/// A learner is offered the suppliers that, by observed speeds, take at most this many times as
-/// long as the best. Rewards come late, and without a limit it floods one before it learns.
-const MOST_DELAY: f64 = 1.25;
 
 #[derive(Clone, Copy)]
 pub enum Dispatcher {

@@ -1,9 +1,13 @@
 //! A problem seen as single shards on lanes, each of which runs one shard at a time.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use crate::engine::batch::problem::{HOUR, Problem, copies};
 use crate::engine::batch::{Assignment, Plan};
 use crate::engine::model::{Resources, Seconds};
 
+const MOST_UNITS: usize = 100_000;
 const MOST_EDGES: usize = 5_000_000;
 /// Of shards times lanes.
 const MOST_PAIRS: usize = 50_000_000;
@@ -59,7 +63,8 @@ impl<'a> Shop<'a> {
                     .flat_map(|input| shards_of[input.task].clone().map(|it| (it, input.bytes)));
                 let parents: Vec<_> = parents.collect();
                 edges += (1 + parents.len()) * task.shards as usize;
-                (edges <= MOST_EDGES).then_some(())?;
+                (edges <= MOST_EDGES && units.len() + task.shards as usize <= MOST_UNITS)
+                    .then_some(())?;
                 widest = widest.max(task.request);
                 shards_of[at] = units.len()..units.len() + task.shards as usize;
                 for unit in shards_of[at].clone() {
@@ -220,9 +225,24 @@ impl<'a> Shop<'a> {
         let mut longest: Vec<_> = self.units.iter().map(|it| it.duration).collect();
         longest.sort_by(|a, b| b.total_cmp(a));
         let (mut work, mut speed) = (0.0, 0.0);
-        for (duration, lane) in longest.into_iter().zip(&self.lanes) {
+        for (duration, lane) in longest.iter().zip(&self.lanes) {
             (work, speed) = (work + duration, speed + lane.speed);
             bound = bound.max(work / speed);
+        }
+        // The k longest take at least as long as k copies of the shortest of them, best spread.
+        let turn = |count: u32, lane: usize| {
+            Reverse((
+                (f64::from(count) / self.lanes[lane].speed).to_bits(),
+                count,
+                lane,
+            ))
+        };
+        let mut turns: BinaryHeap<_> = (0..self.lanes.len()).map(|lane| turn(1, lane)).collect();
+        for duration in longest {
+            if let Some(Reverse((pace, count, lane))) = turns.pop() {
+                bound = bound.max(duration * f64::from_bits(pace));
+                turns.push(turn(count + 1, lane));
+            }
         }
         bound
     }
