@@ -7,9 +7,12 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference, Time};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
+
+/// Longer annotations are documents, such as the last applied manifest, and are dropped.
+const LONGEST_MARK: usize = 256;
 
 /// Quantities by resource name.
 pub type Amounts = BTreeMap<String, String>;
@@ -28,6 +31,7 @@ pub struct Pod {
 pub struct PodSpec {
     pub node_name: Option<String>,
     pub scheduler_name: String,
+    pub priority: i32,
     pub containers: Option<Vec<Container>>,
     pub init_containers: Vec<Container>,
     pub resources: Requirements,
@@ -65,12 +69,21 @@ pub struct Port {
 #[serde(default, rename_all = "camelCase")]
 pub struct SpreadConstraint {
     pub when_unsatisfiable: String,
+    pub topology_key: String,
+    pub max_skew: usize,
+    pub min_domains: usize,
+    pub label_selector: Option<LabelSelector>,
+    pub match_label_keys: Vec<String>,
+    pub node_affinity_policy: String,
+    pub node_taints_policy: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Volume {
-    pub persistent_volume_claim: Option<IgnoredAny>,
+    pub persistent_volume_claim: Option<core::PersistentVolumeClaimVolumeSource>,
+    pub empty_dir: Option<IgnoredAny>,
+    pub host_path: Option<IgnoredAny>,
     pub ephemeral: Option<IgnoredAny>,
 }
 
@@ -152,6 +165,7 @@ fn slim_metadata<'de, D: Deserializer<'de>>(input: D) -> Result<ObjectMeta, D::E
         uid: Option<String>,
         resource_version: Option<String>,
         labels: Option<BTreeMap<String, String>>,
+        annotations: Option<BTreeMap<String, String>>,
         owner_references: Option<Vec<OwnerReference>>,
         creation_timestamp: Option<Time>,
         deletion_timestamp: Option<Time>,
@@ -164,6 +178,10 @@ fn slim_metadata<'de, D: Deserializer<'de>>(input: D) -> Result<ObjectMeta, D::E
         uid: slim.uid,
         resource_version: slim.resource_version,
         labels: slim.labels,
+        annotations: slim.annotations.map(|mut annotations| {
+            annotations.retain(|_, value| value.len() <= LONGEST_MARK);
+            annotations
+        }),
         owner_references: slim.owner_references,
         creation_timestamp: slim.creation_timestamp,
         deletion_timestamp: slim.deletion_timestamp,

@@ -104,14 +104,15 @@ impl Engine {
             node,
             zone: self.nodes[node].zone,
             replica_set: pod.replica_set.as_deref().map(Box::from),
-            neighbours: pod.constraints.neighbours.clone(),
+            portrait: self.portrait(pod),
             stage,
             gauge: old.as_ref().map_or(Gauge::default(), |old| old.gauge),
         };
         self.replicas.add(&state);
-        self.neighbours.add(&state.neighbours);
+        self.neighbours.add(&pod.constraints.neighbours);
         let id = self.pods.insert(state);
         self.nodes[node].pods.push(id);
+        self.enrol(id, old.as_ref().is_none_or(|old| old.node != node), now);
 
         match old {
             Some(old) if (old.node, old.workload) == (node, workload) => {
@@ -132,7 +133,8 @@ impl Engine {
     fn unlink(&mut self, id: PodId) -> PodState {
         let pod = self.pods.remove(id);
         self.replicas.remove(&pod);
-        self.neighbours.remove(&pod.neighbours);
+        self.neighbours.remove(&pod.portrait.constraints.neighbours);
+        self.strike_off(id, &pod);
         self.nodes[pod.node].pods.retain(|&other| other != id);
         pod
     }

@@ -9,6 +9,7 @@ pub mod fuzzy;
 pub mod history;
 mod membership;
 pub mod model;
+pub mod moves;
 mod observe;
 pub mod place;
 pub mod search;
@@ -34,6 +35,7 @@ pub struct Engine {
     replicas: Replicas,
     neighbours: Neighbours,
     slot_weights: SlotWeights,
+    moves: moves::Moves,
 }
 
 impl Engine {
@@ -59,6 +61,7 @@ impl Engine {
             replicas: Replicas::default(),
             neighbours: Neighbours::default(),
             slot_weights: SlotWeights::new(&calendar),
+            moves: moves::Moves::default(),
         }
     }
 

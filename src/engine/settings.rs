@@ -7,6 +7,7 @@ use super::model::Seconds;
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub placement: Placement,
+    pub moves: super::moves::Settings,
     pub max_workloads: usize,
     /// How often usage arrives. Waits that guard against noise are multiples of it.
     pub usage_interval: Seconds,
@@ -18,6 +19,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             placement: Placement::default(),
+            moves: Default::default(),
             max_workloads: 50_000,
             usage_interval: 15.0,
             binding_timeout: 30.0,
@@ -104,7 +106,7 @@ impl TryFrom<f64> for OverloadAt {
     }
 }
 
-fn within(value: f64, low: f64, high: f64) -> Result<f64, String> {
+pub(super) fn within(value: f64, low: f64, high: f64) -> Result<f64, String> {
     match (low..=high).contains(&value) {
         true => Ok(value),
         false => Err(format!("must be from {low} to {high}, not {value}")),

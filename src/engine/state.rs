@@ -7,7 +7,8 @@ use foldhash::HashMap;
 use slab::Slab;
 
 use super::history::{Gauge, WorkloadId};
-use super::model::{Node, PerResource, PodMatcher, Progress, Resources, Seconds};
+use super::model::{Node, PerResource, Progress, Resources, Seconds};
+use super::moves::{Portrait, Standing};
 use super::place::{Outlook, StartRecord};
 
 /// Good until the node is removed.
@@ -15,7 +16,7 @@ use super::place::{Outlook, StartRecord};
 pub struct NodeId(usize);
 
 /// Good until the pod is removed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PodId(usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,6 +34,7 @@ pub struct NodeState {
     pub has_news: bool,
     pub outlook: PerResource<Outlook>,
     pub starts: StartRecord,
+    pub standing: Standing,
 }
 
 impl NodeState {
@@ -62,7 +64,7 @@ pub struct PodState {
     pub node: NodeId,
     pub zone: Option<ZoneId>,
     pub replica_set: Option<Box<str>>,
-    pub neighbours: Vec<PodMatcher>,
+    pub portrait: Portrait,
     pub stage: Stage,
     pub gauge: Gauge,
 }
@@ -164,6 +166,10 @@ impl Pods {
             self.by_path.remove(&state.path);
         }
         state
+    }
+
+    pub fn len(&self) -> usize {
+        self.states.len()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &PodState> {

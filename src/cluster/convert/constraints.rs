@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{self as core, NodeSelectorTerm, PodAffinityTerm};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use crate::api::objects::{Pod, PodSpec};
 use crate::engine::model::{
@@ -105,7 +106,7 @@ fn requirement(key: &str, operator: &str, values: &Option<Vec<String>>) -> Optio
 }
 
 /// `None` for a term that is not about labels alone. An empty term matches no node.
-fn node_term(term: &NodeSelectorTerm) -> Option<Selector> {
+pub fn node_term(term: &NodeSelectorTerm) -> Option<Selector> {
     let by_fields = term.match_fields.as_ref().is_some_and(|it| !it.is_empty());
     let rules = term
         .match_expressions
@@ -117,13 +118,13 @@ fn node_term(term: &NodeSelectorTerm) -> Option<Selector> {
     rules.collect::<Option<_>>().map(Selector)
 }
 
-struct PodTerm<'a> {
-    term: &'a PodAffinityTerm,
-    is_required: bool,
-    repels: bool,
+pub struct PodTerm<'a> {
+    pub term: &'a PodAffinityTerm,
+    pub is_required: bool,
+    pub repels: bool,
 }
 
-fn pod_terms(affinity: &core::Affinity) -> Vec<PodTerm<'_>> {
+pub fn pod_terms(affinity: &core::Affinity) -> Vec<PodTerm<'_>> {
     macro_rules! terms_of {
         ($rules:expr, $repels:expr) => {
             $rules.iter().flat_map(|rules| {
@@ -151,16 +152,20 @@ fn pod_terms(affinity: &core::Affinity) -> Vec<PodTerm<'_>> {
         .collect()
 }
 
+pub fn label_selector(labels: &LabelSelector) -> Selector {
+    let expressions = (labels.match_expressions.iter().flatten())
+        .filter_map(|it| requirement(&it.key, &it.operator, &it.values));
+    let rules = labels.match_labels.iter().flat_map(equalities);
+    Selector(rules.chain(expressions).collect())
+}
+
 /// Namespaces are not watched, so a term that selects them by label is taken to cover all.
-fn matchers(pod_term: &PodTerm, own_namespace: &str) -> Vec<PodMatcher> {
+pub fn matchers(pod_term: &PodTerm, own_namespace: &str) -> Vec<PodMatcher> {
     let term = pod_term.term;
     let Some(labels) = &term.label_selector else {
         return Vec::new();
     };
-    let expressions = (labels.match_expressions.iter().flatten())
-        .filter_map(|it| requirement(&it.key, &it.operator, &it.values));
-    let rules = labels.match_labels.iter().flat_map(equalities);
-    let selector = Selector(rules.chain(expressions).collect());
+    let selector = label_selector(labels);
     let namespaces = match term.namespaces.as_deref().unwrap_or_default() {
         _ if term.namespace_selector.is_some() => vec![None],
         [] => vec![Some(own_namespace.to_owned())],

@@ -5,11 +5,13 @@ mod constraints;
 mod node;
 mod pod;
 mod requests;
+mod rules;
 mod workload;
 
 pub use node::node;
 pub use pod::{Phase, phase, pod};
 pub use requests::requests;
+pub use rules::volume_rules;
 
 #[cfg(test)]
 fn parsed<T: serde::de::DeserializeOwned>(yaml: &str) -> T {

@@ -47,6 +47,7 @@ pub fn node(object: &objects::Node) -> Node {
         labels: object.labels().clone(),
         taints: taints.collect(),
         traits: traits(object),
+        rules: super::rules::node_rules(object),
     }
 }
 

@@ -4,6 +4,7 @@ use kube::ResourceExt;
 
 use super::constraints::constraints;
 use super::requests::requests;
+use super::rules::rules;
 use super::workload::{controller, workload};
 use crate::api::objects;
 use crate::cluster::Clock;
@@ -31,6 +32,7 @@ pub fn pod(object: &objects::Pod) -> anyhow::Result<Pod> {
         request: requests(object)?,
         labels: object.labels().clone(),
         constraints: constraints(object, &workload.namespace),
+        rules: rules(object, &workload.namespace),
         nominated_node: object.status.nominated_node_name.clone(),
         name,
         workload,

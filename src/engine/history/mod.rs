@@ -6,7 +6,7 @@ mod series;
 mod similar;
 mod workloads;
 
-pub use calendar::{BUCKET, Calendar, WEEK};
+pub use calendar::{BUCKET, Calendar, DAY, WEEK, slot_of};
 pub use gauge::{Gauge, Sample};
 pub use series::{Learned, Series};
 pub use workloads::{SavedWorkload, WorkloadId, Workloads};

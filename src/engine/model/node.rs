@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Labels, PowerModel, Resources};
+use super::{Labels, NodeRules, PowerModel, Resources};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -19,6 +19,7 @@ pub struct Node {
     pub labels: Labels,
     pub taints: Vec<Taint>,
     pub traits: NodeTraits,
+    pub rules: NodeRules,
 }
 
 impl Node {
@@ -77,7 +78,7 @@ impl NodeTraits {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
 pub enum TaintEffect {
     PreferNoSchedule,
     NoSchedule,

@@ -1,6 +1,6 @@
 //! A pod, as placement sees it.
 
-use super::{Labels, Node, PodMatcher, Resources, Seconds, Selector, Taint, TaintEffect};
+use super::{Labels, Node, PodMatcher, Resources, Rules, Seconds, Selector, Taint, TaintEffect};
 
 #[derive(Clone, Debug, Default)]
 pub struct Pod {
@@ -12,6 +12,7 @@ pub struct Pod {
     pub request: Resources,
     pub labels: Labels,
     pub constraints: Constraints,
+    pub rules: Rules,
     /// The node on which the scheduler has preempted pods for this one.
     pub nominated_node: Option<String>,
 }
@@ -69,7 +70,7 @@ pub enum Progress {
     },
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Constraints {
     pub tolerations: Vec<Toleration>,
     pub node_selector: Selector,
@@ -88,20 +89,29 @@ pub struct Constraints {
 impl Constraints {
     /// The node's taints with this effect that the pod does not tolerate.
     pub fn untolerated(&self, node: &Node, effect: TaintEffect) -> usize {
-        let tolerated = |taint| self.tolerations.iter().any(|it| it.covers(taint));
         node.taints
             .iter()
-            .filter(|taint| taint.effect == effect && !tolerated(taint))
+            .filter(|taint| taint.effect == effect && !self.tolerates(taint))
             .count()
+    }
+
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|it| it.covers(taint))
     }
 
     /// Whether the node's labels and taints let the pod in.
     pub fn allow(&self, node: &Node) -> bool {
-        let matches = |selector: &Selector| selector.matches(&node.labels);
-        !node.cordoned
-            && self.untolerated(node, TaintEffect::NoSchedule) == 0
+        !node.cordoned && self.tolerate(node) && self.select(node)
+    }
+
+    pub fn tolerate(&self, node: &Node) -> bool {
+        self.untolerated(node, TaintEffect::NoSchedule) == 0
             && self.untolerated(node, TaintEffect::NoExecute) == 0
-            && matches(&self.node_selector)
+    }
+
+    pub fn select(&self, node: &Node) -> bool {
+        let matches = |selector: &Selector| selector.matches(&node.labels);
+        matches(&self.node_selector)
             && (self.required_nodes.is_empty() || self.required_nodes.iter().any(matches))
     }
 
@@ -116,7 +126,7 @@ impl Constraints {
 }
 
 /// A field that is `None` matches anything.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Toleration {
     pub key: Option<String>,
     pub value: Option<String>,

@@ -118,11 +118,24 @@ impl Engine {
     ) -> Option<(Decision, T)> {
         self.expire_reservations(now);
         self.release(&pod.uid, now);
+        let places = self.steer(pod, offered, now);
+        let steered: Vec<_> = places.iter().flatten().map(|&at| offered[at]).collect();
+        let offered = if places.is_some() { &steered } else { offered };
         let trial = Trial::new(self, pod, offered);
-        let decision = self.decide(pod, &trial, offered)?;
+        let mut decision = self.decide(pod, &trial, offered)?;
         let description = describe(self, &trial, &decision);
         self.reserve(pod, offered[decision.winner()], now);
+        if let Some(places) = places {
+            let candidates = decision.candidates.iter_mut();
+            candidates.for_each(|it| it.index = places[it.index]);
+        }
         Some((decision, description))
+    }
+
+    /// The least risk that the pod adds to any of these nodes.
+    pub(in crate::engine) fn least_added(&self, pod: &Pod, offered: &[NodeId]) -> f64 {
+        let decision = self.decide(pod, &Trial::new(self, pod, offered), offered);
+        decision.map_or(f64::INFINITY, |decision| decision.least_added)
     }
 
     pub(super) fn decide(&self, pod: &Pod, trial: &Trial, offered: &[NodeId]) -> Option<Decision> {

@@ -60,7 +60,7 @@ impl Engine {
         expected
     }
 
-    pub(super) fn expect(
+    pub(in crate::engine) fn expect(
         &self,
         pod: &PodState,
         resource: Resource,

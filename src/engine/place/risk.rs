@@ -46,6 +46,10 @@ impl SlotWeights {
             // Stops short of subnormal numbers, which are slow.
             recent = (recent * RECENT_DECAY).max(1e-12);
         }
+        Self::of(calendar, weights)
+    }
+
+    pub fn of(calendar: &Calendar, weights: Vec<f32>) -> Self {
         Self {
             bucket: calendar.bucket(),
             weights,

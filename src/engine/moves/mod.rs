@@ -1,0 +1,85 @@
+//! Which running pods should move, and where to.
+//!
+//! A round of planning (`plan`) relieves hot nodes (`relieve`) and empties idle ones
+//! (`consolidate`); other planners use [`Engine::propose`]. A planned [`Move`] holds room on
+//! its destination at once. The caller then evicts what `evict` lets through, `steer` sends
+//! the replacement to the held room, and `follow` records how it ended.
+
+mod advice;
+mod book;
+mod census;
+mod consolidate;
+mod destination;
+mod eligible;
+mod evict;
+mod follow;
+mod legal;
+mod load;
+mod plan;
+mod relieve;
+mod selection;
+mod settings;
+mod steer;
+
+use std::ops::DerefMut;
+use std::sync::Arc;
+
+pub use advice::{Advice, Oversized};
+pub use book::{Move, Phase, Reason, Replacement};
+pub(super) use census::Portrait;
+pub use eligible::Pause;
+pub use evict::Answer;
+use foldhash::HashMap;
+pub use legal::VolumeRule;
+pub use plan::{Round, Savings, Stuck, plan};
+pub use selection::{Selection, correlation_with_rest};
+pub use settings::{Mode, Settings};
+
+use super::Engine;
+use super::model::Seconds;
+
+/// Put on an emptied node, as `PreferNoSchedule`. The prefix keeps it out of the templates
+/// that cluster-autoscaler makes of nodes.
+pub const EMPTIED_TAINT: &str = "status-taint.cluster-autoscaler.kubernetes.io/plimsoll-emptied";
+
+/// The engine, as a long job holds it. Nodes and pods may come and go in each pause.
+pub trait Turns: DerefMut<Target = Engine> {
+    /// Lets waiting placements run.
+    fn pause(&mut self) {}
+}
+
+impl Turns for &mut Engine {}
+
+#[derive(Default)]
+pub(super) struct Moves {
+    census: census::Census,
+    book: book::Book,
+    weights: Option<load::Weights>,
+    pause: Pause,
+    /// By pod UID. `None` for a pod whose volumes are wanted and not looked up yet.
+    volumes: HashMap<Arc<str>, Option<Vec<VolumeRule>>>,
+    savings: plan::Meter,
+}
+
+/// What moves keep about a node.
+#[derive(Default)]
+pub struct Standing {
+    /// Its pods and holds, other than those that belong to the node.
+    tenants: usize,
+    holds: usize,
+    /// Since when it has had tenants.
+    in_use_since: Seconds,
+    /// Whether it has been emptied, or is being emptied. `None` until it is first surveyed.
+    is_set_aside: Option<bool>,
+    heat: plan::Heat,
+    /// Planning leaves it alone until then.
+    relief_rests_until: Seconds,
+    drain_rests_until: Seconds,
+}
+
+impl Standing {
+    fn is_in_use(&self) -> bool {
+        self.tenants > 0 && self.is_set_aside != Some(true)
+    }
+}
+pub use load::tune;

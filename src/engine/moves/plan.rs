@@ -1,0 +1,300 @@
+//! A round of planning: survey every node, relieve the hottest, then empty the idlest.
+
+use serde::{Deserialize, Serialize};
+
+use super::book::HOUR;
+use super::eligible::is_fresh;
+use super::{Mode, Reason, Turns, consolidate, relieve};
+use crate::engine::Engine;
+use crate::engine::model::{Resource, Resources, Seconds, Stay};
+use crate::engine::state::{NodeId, NodeState, PodState};
+
+/// These bound the time of a round in any cluster. Nodes that miss a turn get the next.
+const RELIEVED_A_ROUND: usize = 64;
+const DRAINED_A_ROUND: usize = 16;
+const LOOKED_AT_A_ROUND: usize = 256;
+const NODES_A_TURN: usize = 32;
+/// How long a node is left alone after planning has found no way to relieve it, or to empty it.
+const RELIEF_REST: Seconds = 120.0;
+const DRAIN_REST: Seconds = 1800.0;
+/// Most of a working set can be file cache, which the kernel takes back when it must. So memory
+/// is hot only this close to the limit, or on a node that reports pressure.
+const MEMORY_HOT_AT: f64 = 0.95;
+
+#[derive(Debug, Default)]
+pub struct Round {
+    pub hot_nodes: usize,
+    /// Hot nodes that this round found no way to relieve.
+    pub stuck: Vec<Stuck>,
+    /// Nodes that are being emptied or kept empty, and lack the taint.
+    pub to_taint: Vec<String>,
+    /// Nodes that have the taint and are wanted back.
+    pub to_untaint: Vec<String>,
+    pub emptied_nodes: usize,
+    /// The UID, namespace and claims of each pod that waits for [`Engine::set_volumes`].
+    pub unknown_volumes: Vec<(String, String, Vec<String>)>,
+    /// Since the last round.
+    pub savings: Savings,
+}
+
+/// A hot node, its heaviest pod, and why that stays.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stuck {
+    pub node: String,
+    pub namespace: String,
+    pub pod: String,
+    pub cause: Stay,
+}
+
+/// By emptied nodes, if they are switched off. The energy is their modelled idle draw.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Savings {
+    pub node_hours: f64,
+    pub energy_kwh: f64,
+}
+
+#[derive(Default)]
+pub struct Meter {
+    read_at: Option<Seconds>,
+    /// The names and idle watts of the emptied nodes at the last reading.
+    emptied: Vec<(String, f64)>,
+    /// The idle watts of emptied nodes that were removed, and that no new node has made up for.
+    removed: Vec<f64>,
+}
+
+/// How long a node has been hot, by samples that were news.
+#[derive(Default)]
+pub struct Heat {
+    stamp: Option<Seconds>,
+    rounds: usize,
+    samples: usize,
+}
+
+#[derive(Default)]
+struct Survey {
+    /// With their risks.
+    hot: Vec<(f64, String, Reason)>,
+    /// With what it takes to empty each for each watt saved, and their limits.
+    idle: Vec<(f64, String, Resources)>,
+    emptied: Vec<(String, f64, Resources)>,
+    /// Over the nodes in use: the most that is expected within the hour, and the limit.
+    expected: Resources,
+    limit: Resources,
+    unrequested: Resources,
+}
+
+/// Call it after each round of usage.
+pub fn plan(engine: &mut impl Turns, now: Seconds) -> Round {
+    let (mut round, mut survey) = (Round::default(), Survey::default());
+    engine.renew_weights();
+    engine.moves.book.forget_old(now);
+    let mut index = 0;
+    while index < engine.nodes.index_bound() {
+        if let Some(id) = engine.nodes.at(index) {
+            engine.survey(id, &mut survey, &mut round, now);
+        }
+        index += 1;
+        if index % NODES_A_TURN == 0 {
+            engine.pause();
+        }
+    }
+
+    survey.hot.sort_by(|a, b| b.0.total_cmp(&a.0));
+    for (_, node, reason) in survey.hot.iter().take(RELIEVED_A_ROUND) {
+        engine.pause();
+        let Some(stuck) = relieve::relieve(engine, node, *reason, now) else {
+            continue;
+        };
+        if let Some(id) = engine.node_id(node) {
+            engine.nodes[id].standing.relief_rests_until = now + RELIEF_REST;
+        }
+        round.stuck.push(stuck);
+    }
+    engine.give_back(&mut survey, &mut round);
+    empty_idle_nodes(engine, &mut survey, now);
+    round.emptied_nodes = survey.emptied.len();
+    round.savings = engine.read_meter(survey.emptied, now);
+    round.unknown_volumes = engine.unknown_volumes();
+    round
+}
+
+fn empty_idle_nodes(engine: &mut impl Turns, survey: &mut Survey, now: Seconds) {
+    survey.idle.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let mut drained = 0;
+    for (_, node, limit) in survey.idle.iter().take(LOOKED_AT_A_ROUND) {
+        engine.pause();
+        let Some(id) = engine.node_id(node) else {
+            continue;
+        };
+        let allocatable = engine.nodes[id].node.allocatable;
+        // A little short of where `give_back` would want the node again.
+        let room = (survey.limit - *limit) * (engine.settings.moves.hot_at - 0.02);
+        if !(survey.expected.fits_in(room) && allocatable.fits_in(survey.unrequested)) {
+            continue;
+        }
+        match consolidate::drain(engine, node, now) {
+            Ok(()) => {
+                (survey.limit, drained) = (survey.limit - *limit, drained + 1);
+                survey.unrequested -= allocatable;
+                // Its moves hold no room in shadow mode, so a second node could count on the same.
+                if drained == DRAINED_A_ROUND || engine.settings.moves.rebalance != Mode::On {
+                    return;
+                }
+            }
+            Err((_, Stay::Capped)) => return,
+            Err((_, Stay::UnknownVolumes | Stay::Unready | Stay::Young)) => {}
+            Err((_, stay)) => {
+                if let Some(id) = engine.node_id(node) {
+                    engine.nodes[id].standing.drain_rests_until = now + DRAIN_REST;
+                }
+                // The search for nodes is what takes time.
+                if matches!(stay, Stay::NoLegalNode | Stay::NoSaferNode) {
+                    return;
+                }
+            }
+        }
+    }
+}
+
+impl Engine {
+    fn survey(&mut self, id: NodeId, survey: &mut Survey, round: &mut Round, now: Seconds) {
+        let cause = self.cause_of_heat(&self.nodes[id], now);
+        let is_ripe = self.take_temperature(id, cause.is_some());
+        let is_set_aside = self.review_set_aside(id);
+        let (state, settings) = (&self.nodes[id], &self.settings.moves);
+        let (standing, name) = (&state.standing, || state.node.name.clone());
+        round.hot_nodes += usize::from(standing.heat.rounds >= settings.hot_for.get());
+        if let Some(reason) = cause.filter(|_| is_ripe && now >= standing.relief_rests_until) {
+            let risk = state.outlook.cpu.risk + state.outlook.memory.risk;
+            survey.hot.push((risk, name(), reason));
+        }
+        match (is_set_aside, state.has_emptied_taint()) {
+            (true, false) => round.to_taint.push(name()),
+            (false, true) if self.is_in_pool(state) => round.to_untaint.push(name()),
+            _ => {}
+        }
+        if !(settings.consolidate && self.is_in_pool(state)) {
+            return;
+        }
+
+        let limit = self.limit(state);
+        let idle_watts = state.node.traits.power.map(|power| power.watts(0.0));
+        let load = Resources::from_fn(|resource| state.outlook[resource].now);
+        if is_set_aside && standing.tenants == 0 {
+            survey.emptied.push((name(), idle_watts.unwrap_or(0.0), limit));
+        } else if standing.is_in_use() && self.takes_moves(state, now) {
+            survey.expected += load.max(self.coming_peak(state));
+            survey.limit += limit;
+            survey.unrequested += state.node.allocatable - state.requested();
+            let has_settled = now >= standing.in_use_since + crate::t!("SETTLE", 1.0) * settings.cool_down;
+            if has_settled && now >= standing.drain_rests_until && !state.node.rules.is_kept {
+                let share = (load.cpu / limit.cpu).max(load.memory / limit.memory);
+                let effort = share * limit.cpu + crate::t!("PERPOD", 0.01) * limit.cpu * standing.tenants as f64;
+                survey.idle.push((effort / idle_watts.unwrap_or(limit.cpu).max(1e-3), name(), limit));
+            }
+        }
+    }
+
+    /// Whether the node is hot, by its own sample or by the same hour of earlier days.
+    pub(super) fn cause_of_heat(&self, state: &NodeState, now: Seconds) -> Option<Reason> {
+        if !is_fresh(&state.gauge, now) || state.node.cordoned {
+            return None;
+        }
+        let (limit, hot_at) = (self.limit(state), self.settings.moves.hot_at);
+        let could_be_hot = |it: Resource| state.outlook[it].peak() >= hot_at * limit[it];
+        let mut causes = Resource::ALL.into_iter().filter(|&it| could_be_hot(it));
+        let cause = causes.rfind(|&resource| {
+            // Estimates for new pods are in the outlook, and are no reason to evict.
+            let measured = state.gauge.fresh(resource, now).unwrap_or(0.0);
+            let present = measured.min(state.outlook[resource].now);
+            let hot_at = match resource {
+                Resource::Memory if !state.node.traits.ailing => hot_at.max(MEMORY_HOT_AT),
+                _ => hot_at,
+            };
+            let expected = self.coming_peak(state)[resource] - state.outlook[resource].offset;
+            present.max(expected * crate::t!("FORE", 1.0)) >= hot_at * limit[resource]
+        });
+        cause.map(Reason::overload_of)
+    }
+
+    /// Says whether a new sample has just confirmed that the node has been hot for long enough.
+    fn take_temperature(&mut self, id: NodeId, is_hot: bool) -> bool {
+        let state = &mut self.nodes[id];
+        let (heat, stamp) = (&mut state.standing.heat, state.gauge.stamp());
+        let is_news = std::mem::replace(&mut heat.stamp, stamp) != stamp;
+        (heat.rounds, heat.samples) = match is_hot {
+            true => (heat.rounds + 1, heat.samples + usize::from(is_news)),
+            false => (0, 0),
+        };
+        let hot_for = self.settings.moves.hot_for.get();
+        is_news && heat.rounds >= hot_for && heat.samples >= hot_for.min(3)
+    }
+
+    /// A node stays set aside while it is empty, or all its pods are on their way out.
+    fn review_set_aside(&mut self, id: NodeId) -> bool {
+        let (state, settings) = (&self.nodes[id], &self.settings.moves);
+        if state.standing.is_set_aside.is_none() {
+            self.moves.savings.removed.pop();
+        }
+        let open = &self.moves.book.open;
+        let goes = |pod: &PodState| !pod.is_tenant() || pod.is_leaving() || open.contains_key(&*pod.uid);
+        let is_set_aside = (state.standing.is_set_aside).unwrap_or_else(|| state.has_emptied_taint())
+            && (settings.consolidate && settings.rebalance == Mode::On)
+            && self.pods_on(state).all(goes);
+        self.nodes[id].standing.is_set_aside = Some(is_set_aside);
+        is_set_aside
+    }
+
+    /// Returns emptied nodes to the cluster until the coming hour's load would leave it cool.
+    fn give_back(&mut self, survey: &mut Survey, round: &mut Round) {
+        let hot_at = self.settings.moves.hot_at;
+        while !survey.expected.fits_in(survey.limit * hot_at)
+            && let Some((node, _, limit)) = survey.emptied.pop()
+        {
+            survey.limit += limit;
+            survey.idle.clear();
+            round.to_taint.retain(|it| *it != node);
+            if let Some(id) = self.node_id(&node) {
+                self.nodes[id].standing.is_set_aside = Some(false);
+                round.to_untaint.push(node);
+            }
+        }
+    }
+
+    fn read_meter(&mut self, emptied: Vec<(String, f64, Resources)>, now: Seconds) -> Savings {
+        let emptied = emptied.into_iter().map(|(node, watts, _)| (node, watts));
+        let meter = &mut self.moves.savings;
+        let before = std::mem::replace(&mut meter.emptied, emptied.collect());
+        let hours = (now - meter.read_at.replace(now).unwrap_or(now)).max(0.0) / HOUR;
+        let watts = before.iter().map(|(_, watts)| watts).chain(&meter.removed);
+        let savings = Savings {
+            node_hours: hours * watts.clone().count() as f64,
+            energy_kwh: hours * watts.fold(0.0, |sum, it| sum + it) / 1e3,
+        };
+        let removed = before.iter().filter(|(node, _)| self.node_id(node).is_none());
+        let removed: Vec<_> = removed.map(|(_, watts)| *watts).collect();
+        self.moves.savings.removed.extend(removed);
+        savings
+    }
+
+    fn unknown_volumes(&mut self) -> Vec<(String, String, Vec<String>)> {
+        let pods = &self.pods;
+        let unknown = (self.moves.volumes).extract_if(|uid, it| it.is_none() || pods.find(uid).is_none());
+        let wanted = unknown.filter_map(|(uid, _)| {
+            let pod = &pods[pods.find(&uid)?];
+            let namespace = pod.namespace_and_name().0.to_owned();
+            Some((uid.to_string(), namespace, pod.portrait.rules.claims.clone()))
+        });
+        wanted.collect()
+    }
+
+    pub(super) fn stuck(&self, pod: &PodState, cause: Stay) -> Stuck {
+        let (namespace, name) = pod.namespace_and_name();
+        Stuck {
+            node: self.nodes[pod.node].node.name.clone(),
+            namespace: namespace.to_owned(),
+            pod: name.to_owned(),
+            cause,
+        }
+    }
+}
