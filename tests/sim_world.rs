@@ -126,6 +126,7 @@ fn samples_arrive_late_and_only_from_started_pods() {
         let timing = Timing {
             metric_delay,
             startup,
+            ..Timing::default()
         };
         let (witness, _) = witness(&Scenario {
             timing,

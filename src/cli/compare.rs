@@ -75,9 +75,13 @@ fn describe(comparison: &Comparison) -> String {
         .chain(["SETTINGS"])
         .collect();
     let row = |entry: &Entry| [entry.cells(), vec![entry.settings.to_string()]].concat();
-    let table = table(&header, comparison.entries().map(row));
+    let mut tables = table(&header, comparison.entries().map(row));
+    if let Some(curves) = &comparison.curves {
+        tables += "\n\nOverload against node-hours:\n\n";
+        tables += &table(&header, curves.points().map(row));
+    }
     format!(
-        "{}\n\n{table}\n\n{}",
+        "{}\n\n{tables}\n\n{}",
         comparison.method(),
         comparison.verdict()
     )

@@ -10,6 +10,7 @@ use crate::api::quantity;
 use crate::engine::model::{PerResource, Resources, Seconds};
 use crate::sim::compare::Contest;
 use crate::sim::fleet::Fleet;
+use crate::sim::moves::Moving;
 use crate::sim::policy::Choice;
 use crate::sim::sizing;
 use crate::sim::trace::{Options, Recording, Trace, builtin};
@@ -21,13 +22,25 @@ pub struct Replay {
     #[arg(long, value_name = "PATH")]
     trace: Option<PathBuf>,
 
-    /// plimsoll, or a re-implemented peer: least-allocated, most-allocated, trimaran-packing, trimaran-risk, koordinator, crane
+    /// plimsoll, or a re-implemented peer: least-allocated, most-allocated, trimaran-packing, trimaran-risk, koordinator, crane; or a VM consolidator: threshold, mad, iqr, regression, atea
     #[arg(long, value_name = "NAME", default_value = "plimsoll")]
     policy: String,
 
     /// Change settings of the policy
     #[arg(long, value_name = "NAME=VALUE,...", value_delimiter = ',')]
     set: Vec<String>,
+
+    /// Move pods off hot nodes; a peer gets descheduler or LowNodeLoad beside it
+    #[arg(long)]
+    rebalance: bool,
+
+    /// Also empty idle nodes
+    #[arg(long)]
+    consolidate: bool,
+
+    /// How long an evicted pod serves nothing
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration)]
+    eviction_cost: Seconds,
 
     /// Decides derived restarts and ties between nodes
     #[arg(long, value_name = "N", default_value_t = Options::default().seed)]
@@ -140,7 +153,12 @@ impl Inputs {
 impl Replay {
     /// Draws the trace with `seeds` seeds in a row.
     pub fn load(&self, seeds: u64) -> anyhow::Result<Inputs> {
-        let policy = Choice::parse(&self.policy, &self.set)?;
+        let moving = match (self.consolidate, self.rebalance) {
+            (true, _) => Moving::Consolidate,
+            (false, true) => Moving::Rebalance,
+            (false, false) => Moving::Never,
+        };
+        let policy = Choice::parse_for(&self.policy, moving, &self.set)?;
         let read = |path: &PathBuf| Recording::read(path, self.derive.step);
         let recording = self.trace.as_ref().map(read).transpose()?;
         self.derive
@@ -165,6 +183,7 @@ impl Replay {
             timing: Timing {
                 metric_delay: self.metric_delay,
                 startup: self.startup,
+                restart: self.eviction_cost,
             },
             steps: draws[0].1.steps,
             draws,

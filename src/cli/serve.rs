@@ -128,6 +128,7 @@ impl Serve {
         let max_workloads = config.history.max_workloads;
         Settings {
             placement: config.placement.clone(),
+            moves: Default::default(),
             max_workloads: max_workloads.map_or(Settings::default().max_workloads, usize::from),
             usage_interval: clock.span(self.usage_interval),
             binding_timeout: clock.span(BINDING_TIMEOUT),

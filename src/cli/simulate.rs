@@ -12,7 +12,7 @@ use super::report::ReportFiles;
 use crate::engine::model::{Resources, Seconds};
 use crate::sim::policy::Choice;
 use crate::sim::sizing;
-use crate::sim::world::{Event, Outcome};
+use crate::sim::world::{Event, Outcome, Sla};
 
 #[derive(Args)]
 pub struct Simulate {
@@ -20,7 +20,7 @@ pub struct Simulate {
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = replay::duration)]
     warm_up: Seconds,
 
-    /// Write every placement and end, as CSV
+    /// Write every placement, eviction and end, as CSV
     #[arg(long, value_name = "FILE")]
     events: Option<PathBuf>,
 
@@ -46,6 +46,8 @@ struct Summary<'a> {
     load: Resources,
     #[serde(flatten)]
     outcome: Outcome,
+    #[serde(flatten)]
+    sla: Sla,
 }
 
 impl Simulate {
@@ -75,6 +77,7 @@ impl Simulate {
             counted_hours: trace.hours(&scenario.counted),
             load: sizing::load(trace, &inputs.fleet),
             outcome,
+            sla: outcome.sla(),
         };
         self.output.print(&summary, describe)
     }

@@ -2,6 +2,7 @@
 
 pub mod compare;
 pub mod fleet;
+pub mod moves;
 pub mod policy;
 pub mod report;
 pub mod sizing;

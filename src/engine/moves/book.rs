@@ -13,7 +13,7 @@ use crate::engine::state::{PodState, Stage};
 
 pub const HOUR: Seconds = 3600.0;
 /// A pod that fills a second node's memory has a cache or a leak, and would fill any.
-const MEMORY_COOL_DOWN: Seconds = 24.0 * HOUR;
+pub const MEMORY_COOL_DOWN: Seconds = 24.0 * HOUR;
 /// Begins the UID of the stand-in that holds room for a replacement.
 const HOLD: &str = "hold/";
 
@@ -33,6 +33,10 @@ impl Reason {
         Self::Evacuation,
     ];
 
+    pub fn name(self) -> &'static str {
+        ["cpu_overload", "memory_overload", "consolidation", "evacuation"][self as usize]
+    }
+
     pub(super) fn overload_of(resource: Resource) -> Self {
         match resource {
             Resource::Cpu => Self::CpuOverload,
@@ -45,10 +49,6 @@ impl Reason {
             Self::MemoryOverload => Resource::Memory,
             _ => Resource::Cpu,
         }
-    }
-
-    pub fn is_relief(self) -> bool {
-        matches!(self, Self::CpuOverload | Self::MemoryOverload)
     }
 }
 
@@ -72,6 +72,17 @@ impl Phase {
         Self::Cancelled,
         Self::Failed,
     ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Planned | Self::Evicting | Self::Evicted => "open",
+            Self::Shadow => "shadow",
+            Self::Succeeded => "succeeded",
+            Self::Returned => "returned",
+            Self::Cancelled => "cancelled",
+            Self::Failed => "failed",
+        }
+    }
 
     pub fn is_open(self) -> bool {
         !Self::ENDS.contains(&self)
@@ -97,7 +108,7 @@ pub struct Move {
     pub note: String,
     pub changed_at: Seconds,
     pub evicted_at: Option<Seconds>,
-    pub refusals: u32,
+    pub refusals: u16,
     pub replacement: Option<Replacement>,
 }
 
@@ -108,6 +119,11 @@ pub struct Replacement {
 }
 
 impl Move {
+    /// As `Kind/name`.
+    pub fn controller(&self) -> &str {
+        self.replica_set.split_once('/').map_or("", |it| it.1)
+    }
+
     pub(super) fn hold_uid(&self) -> String {
         [HOLD, &self.uid].concat()
     }
@@ -263,7 +279,7 @@ impl Engine {
         if let Some(source) = self.node_id(&entry.source).filter(|_| is_shadow) {
             let standing = &mut self.nodes[source].standing;
             match entry.reason {
-                Reason::Consolidation => standing.drain_rests_until = at + 12.0 * cool_down,
+                Reason::Consolidation => standing.drain_rests_until = at + 4.0 * cool_down,
                 _ => standing.relief_rests_until = at + 2.0 * cool_down,
             }
         }

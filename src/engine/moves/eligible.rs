@@ -15,7 +15,7 @@ const LEAVING_TAINTS: [&str; 3] = [
 ];
 
 /// Where an operator has stopped moves for now.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Pause {
     pub everywhere: bool,
     pub namespaces: Vec<String>,
@@ -34,6 +34,13 @@ impl NodeState {
 impl Engine {
     pub fn pause_moves(&mut self, pause: Pause) {
         self.moves.pause = pause;
+    }
+
+    /// The emptied nodes that have the taint.
+    pub fn tainted_nodes(&self) -> Vec<String> {
+        let states = self.nodes.listed().map(|(_, state)| state);
+        let ours = states.filter(|it| it.standing.is_set_aside == Some(true) && it.has_emptied_taint());
+        ours.map(|state| state.node.name.clone()).collect()
     }
 
     pub(super) fn is_in_pool(&self, state: &NodeState) -> bool {

@@ -27,7 +27,7 @@ impl Engine {
     /// The UIDs of the pods whose evictions are waiting and not backing off, urgent ones first.
     pub fn due_evictions(&self, now: Seconds) -> Vec<String> {
         let is_due = |entry: &&Move| {
-            let intervals = 2u32.saturating_pow(entry.refusals).min(MOST_BACK_OFF);
+            let intervals = 2u32.saturating_pow(entry.refusals.into()).min(MOST_BACK_OFF);
             let retry_at = entry.changed_at + f64::from(intervals) * self.settings.usage_interval;
             entry.phase == Phase::Planned && (entry.refusals == 0 || now >= retry_at)
         };
@@ -36,12 +36,16 @@ impl Engine {
         due.into_iter().map(|it| it.uid.clone()).collect()
     }
 
+    /// Whether the move is waiting, and the caps on its node and its workload let it through.
+    pub fn is_its_turn(&self, uid: &str) -> bool {
+        let is_next = |entry: &Move| entry.phase == Phase::Planned && !self.must_wait(entry);
+        self.settings.moves.rebalance == Mode::On && self.moves.book.open.get(uid).is_some_and(is_next)
+    }
+
     /// Checks the move against the cluster as it is now, and cancels it if it no longer holds.
     /// If one is returned, record it, evict its pod, and call [`Self::finish_eviction`].
     pub fn begin_eviction(&mut self, uid: &str, now: Seconds) -> Option<Move> {
-        let entry = self.moves.book.open.get(uid)?;
-        let may_act = self.settings.moves.rebalance == Mode::On && entry.phase == Phase::Planned;
-        if !may_act || self.must_wait(entry) {
+        if !self.is_its_turn(uid) {
             return None;
         }
         self.renew_weights();
@@ -80,7 +84,7 @@ impl Engine {
         };
         let back_to_planned = |entry: &mut Move| {
             (entry.phase, entry.evicted_at, entry.replacement) = (Phase::Planned, None, None);
-            (entry.refusals, entry.note) = (entry.refusals + 1, note.clone());
+            (entry.refusals, entry.note) = (entry.refusals.saturating_add(1), note.clone());
         };
         self.moves.book.update(uid, now, back_to_planned);
         match is_hopeless {

@@ -1,7 +1,7 @@
 //! Follows moves to their end, and takes over those of an earlier leader.
 
 use super::book::HOUR;
-use super::{Answer, Mode, Move, Phase, Reason, Replacement};
+use super::{Answer, Mode, Move, Phase, Reason, Replacement, Turns};
 use crate::engine::Engine;
 use crate::engine::model::{Seconds, Stay};
 use crate::engine::state::{PodState, Stage};
@@ -9,9 +9,16 @@ use crate::engine::state::{PodState, Stage};
 /// How long a replacement may take to be ready, once the evicted pod has gone.
 const READY_WITHIN: Seconds = 900.0;
 
+/// Brings every open move up to date with the pods. Call it often.
+pub fn follow(engine: &mut impl Turns, now: Seconds) {
+    for uid in engine.moves.book.open.keys().cloned().collect::<Vec<_>>() {
+        engine.follow_move(&uid, now);
+        engine.pause();
+    }
+}
+
 impl Engine {
-    /// Brings one open move up to date with the pods. Call it often, for each.
-    pub fn follow_move(&mut self, uid: &str, now: Seconds) {
+    fn follow_move(&mut self, uid: &str, now: Seconds) {
         let Some(entry) = self.moves.book.open.get(uid) else {
             return;
         };

@@ -30,6 +30,7 @@ pub(super) use census::Portrait;
 pub use eligible::Pause;
 pub use evict::Answer;
 use foldhash::HashMap;
+pub use follow::follow;
 pub use legal::VolumeRule;
 pub use plan::{Round, Savings, Stuck, plan};
 pub use selection::{Selection, correlation_with_rest};

@@ -23,13 +23,11 @@ const MEMORY_HOT_AT: f64 = 0.95;
 
 #[derive(Debug, Default)]
 pub struct Round {
-    pub hot_nodes: usize,
+    pub hot_nodes: Vec<String>,
     /// Hot nodes that this round found no way to relieve.
     pub stuck: Vec<Stuck>,
-    /// Nodes that are being emptied or kept empty, and lack the taint.
-    pub to_taint: Vec<String>,
-    /// Nodes that have the taint and are wanted back.
-    pub to_untaint: Vec<String>,
+    /// Nodes that should have the taint of an emptied node and lack it, or the reverse.
+    pub taints: Vec<(String, bool)>,
     pub emptied_nodes: usize,
     /// The UID, namespace and claims of each pod that waits for [`Engine::set_volumes`].
     pub unknown_volumes: Vec<(String, String, Vec<String>)>,
@@ -43,7 +41,15 @@ pub struct Stuck {
     pub node: String,
     pub namespace: String,
     pub pod: String,
+    pub uid: String,
     pub cause: Stay,
+}
+
+impl std::fmt::Display for Stuck {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { node, namespace, pod, cause, .. } = self;
+        write!(out, "{node} is hot and none of its pods can move; the heaviest, {namespace}/{pod}, stays because {cause}")
+    }
 }
 
 /// By emptied nodes, if they are switched off. The energy is their modelled idle draw.
@@ -163,15 +169,15 @@ impl Engine {
         let is_set_aside = self.review_set_aside(id);
         let (state, settings) = (&self.nodes[id], &self.settings.moves);
         let (standing, name) = (&state.standing, || state.node.name.clone());
-        round.hot_nodes += usize::from(standing.heat.rounds >= settings.hot_for.get());
+        if standing.heat.rounds >= settings.hot_for.get() {
+            round.hot_nodes.push(name());
+        }
         if let Some(reason) = cause.filter(|_| is_ripe && now >= standing.relief_rests_until) {
             let risk = state.outlook.cpu.risk + state.outlook.memory.risk;
             survey.hot.push((risk, name(), reason));
         }
-        match (is_set_aside, state.has_emptied_taint()) {
-            (true, false) => round.to_taint.push(name()),
-            (false, true) if self.is_in_pool(state) => round.to_untaint.push(name()),
-            _ => {}
+        if settings.rebalance == Mode::On && is_set_aside != state.has_emptied_taint() {
+            round.taints.push((name(), is_set_aside));
         }
         if !(settings.consolidate && self.is_in_pool(state)) {
             return;
@@ -253,10 +259,10 @@ impl Engine {
         {
             survey.limit += limit;
             survey.idle.clear();
-            round.to_taint.retain(|it| *it != node);
+            round.taints.retain(|(other, _)| *other != node);
             if let Some(id) = self.node_id(&node) {
                 self.nodes[id].standing.is_set_aside = Some(false);
-                round.to_untaint.push(node);
+                round.taints.push((node, false));
             }
         }
     }
@@ -294,6 +300,7 @@ impl Engine {
             node: self.nodes[pod.node].node.name.clone(),
             namespace: namespace.to_owned(),
             pod: name.to_owned(),
+            uid: pod.uid.to_string(),
             cause,
         }
     }

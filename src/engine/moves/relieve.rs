@@ -80,7 +80,8 @@ impl Engine {
         let is_going = |entry: &Move| entry.refusals == 0 || entry.is_disrupting();
         let gone = self.departures(state, is_going, now);
         let risk = self.risk_after(state, &gone, now);
-        let (mut queue, mut heaviest) = (Vec::new(), None);
+        let mut queue = Vec::new();
+        let mut heaviest: Option<(f64, _, _)> = None;
         for pod in self.pods_on(state).filter(|pod| self.is_staying(pod)) {
             let saved = risk - self.risk_without(pod, &gone, now);
             let verdict = self.may_relieve_by(pod, reason, saved, now);

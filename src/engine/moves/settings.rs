@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Selection;
+use super::book::MEMORY_COOL_DOWN;
 use crate::engine::model::{Labels, Seconds};
 use crate::engine::settings::within;
 
@@ -85,6 +86,11 @@ impl Default for Settings {
 impl Settings {
     pub(super) fn hourly_cap(&self, pods: usize) -> usize {
         self.per_hour.map_or((pods / 5).clamp(20, 600), usize::from)
+    }
+
+    /// For so long, a record can still bear on a decision.
+    pub fn longest_cool_down(&self) -> Seconds {
+        MEMORY_COOL_DOWN.max(4.0 * self.cool_down)
     }
 
     pub fn is_ours(&self, scheduler: &str) -> bool {

@@ -135,7 +135,7 @@ impl Engine {
     /// The least risk that the pod adds to any of these nodes.
     pub(in crate::engine) fn least_added(&self, pod: &Pod, offered: &[NodeId]) -> f64 {
         let decision = self.decide(pod, &Trial::new(self, pod, offered), offered);
-        decision.map_or(f64::INFINITY, |decision| decision.least_added)
+        decision.map_or(f64::INFINITY, |decision| decision.bar.added)
     }
 
     pub(super) fn decide(&self, pod: &Pod, trial: &Trial, offered: &[NodeId]) -> Option<Decision> {

@@ -2,6 +2,8 @@
 
 mod field_cases;
 mod invariants;
+mod move_invariants;
+mod moves;
 mod placement;
 
 use proptest::test_runner::{Config, RngSeed};

@@ -1,15 +1,19 @@
 //! One policy against each peer at its best settings.
 
+mod curves;
 mod tuning;
 mod words;
 
 use std::ops::Range;
 
+pub use curves::Curves;
 use indicatif::ProgressBar;
+use parking_lot::Mutex;
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::fleet::Fleet;
+use super::moves::Moving;
 use super::policy::{Choice, PEERS};
 use super::sizing;
 use super::trace::Trace;
@@ -47,6 +51,9 @@ pub struct Comparison {
     /// The best peer's overload over the policy's; `None` if the policy has none.
     pub overload_ratio: Option<f64>,
     pub unserved_ratio: Option<f64>,
+    /// Only for a policy that consolidates.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub curves: Option<Curves>,
 }
 
 #[derive(Serialize)]
@@ -75,19 +82,28 @@ impl Contest<'_> {
     }
 
     pub fn run(&self, policy: &Choice, progress: &ProgressBar) -> Comparison {
+        // A peer that consolidates is tuned for the fewest node-hours at the policy's overload.
+        let bar = |steps: &Range<usize>| {
+            let is_set = policy.moving == Moving::Consolidate && !steps.is_empty();
+            is_set.then(|| curves::overload(&Outcome::mean(&self.outcomes(policy, steps))))
+        };
+        let (tuning_bar, counted_bar) = rayon::join(|| bar(&self.tuned), || bar(&self.counted));
+        let all_tried = Mutex::new(Vec::new());
         let tuned_peer = |kind| {
-            let (best, tried) = tuning::search(kind, self.budget, |choice| {
-                let rank = self.rank(&Outcome::mean(&self.outcomes(choice, &self.tuned)));
+            let shipped = Choice::shipped_for(kind, policy.moving);
+            let (best, tried) = tuning::search(shipped.clone(), self.budget, |choice| {
+                let outcome = Outcome::mean(&self.outcomes(choice, &self.tuned));
+                all_tried.lock().push((choice.clone(), outcome));
                 progress.inc(1);
-                rank
+                self.rank(&outcome, tuning_bar)
             });
             // Tuning can overfit. It must never leave a peer worse off than as it ships.
-            let mut finalists = vec![best, Choice::shipped(kind)];
+            let mut finalists = vec![best, shipped];
             finalists.dedup();
             let entries = finalists
                 .into_iter()
                 .map(|choice| self.entry(choice, tried.max(1)));
-            let entry = entries.min_by_key(|entry| self.rank(&entry.outcome));
+            let entry = entries.min_by_key(|entry| self.rank(&entry.outcome, counted_bar));
             progress.inc((self.budget - tried) as u64);
             entry.expect("there is a finalist")
         };
@@ -96,7 +112,7 @@ impl Contest<'_> {
             || PEERS.into_par_iter().map(tuned_peer).collect(),
         );
         progress.inc(1);
-        peers.sort_by_key(|peer| self.rank(&peer.outcome));
+        peers.sort_by_key(|peer| self.rank(&peer.outcome, counted_bar));
         let ratio = |total: fn(&Outcome) -> f64| {
             Some(total(&peers[0].outcome) / total(&policy.outcome)).filter(|r| r.is_finite())
         };
@@ -110,6 +126,7 @@ impl Contest<'_> {
             best_peer: peers[0].name,
             overload_ratio: ratio(|outcome| outcome.overload_minutes),
             unserved_ratio: ratio(|outcome| outcome.unserved_core_hours),
+            curves: tuning_bar.map(|_| self.curves(&policy.settings, all_tried.into_inner())),
             policy,
             peers,
         }
@@ -151,11 +168,15 @@ impl Contest<'_> {
     }
 
     /// Lower is better. A pod's minute of waiting counts as a node's minute of overload, and so
-    /// does a node-minute of unserved CPU, so no policy wins by refusing pods.
-    fn rank(&self, outcome: &Outcome) -> impl Ord + Copy + Send + use<> {
+    /// does a node-minute of unserved CPU, so no policy wins by refusing pods. A restart is waiting.
+    /// With a `bar`, overload counts only above it, and then node-hours decide.
+    fn rank(&self, outcome: &Outcome, bar: Option<f64>) -> impl Ord + Copy + Send + use<> {
+        if let Some(bar) = bar {
+            return [curves::overload(outcome).max(bar), outcome.node_hours].map(f64::to_bits);
+        }
         let cores: f64 = self.fleet.nodes.iter().map(|node| node.capacity.cpu).sum();
         let unserved = 60.0 * outcome.unserved_core_hours * self.fleet.nodes.len() as f64 / cores;
-        let harm = outcome.overload_minutes + outcome.pending_pod_minutes + unserved;
+        let harm = outcome.overload_minutes + outcome.pending_pod_minutes + unserved + outcome.evictions * self.timing.restart / 60.0;
         // Floats that are not negative order as their bits do.
         [harm, outcome.strain].map(f64::to_bits)
     }

@@ -3,7 +3,7 @@
 use rand::seq::{IndexedRandom, SliceRandom};
 use rayon::prelude::*;
 
-use crate::sim::policy::{Choice, Kind};
+use crate::sim::policy::Choice;
 use crate::sim::stream;
 
 /// Settings tried at once while climbing. Fixed, so that the core count cannot change the result.
@@ -15,18 +15,17 @@ const BATCH: usize = 8;
 /// a time in the best settings that still have untried neighbours. So a budget as large as the
 /// grid covers it.
 pub fn search<R: Ord + Copy + Send>(
-    kind: &'static Kind,
+    shipped: Choice,
     budget: usize,
     rank: impl Fn(&Choice) -> R + Sync,
 ) -> (Choice, usize) {
-    let shipped = Choice::shipped(kind);
     if budget == 1 {
         return (shipped, 0);
     }
-    let mut rng = stream(0, kind.name);
+    let mut rng = stream(0, shipped.kind.name);
     let mut batch = vec![shipped.clone()];
     for _ in 0..budget / 3 {
-        let knobs = kind.knobs.iter().enumerate();
+        let knobs = shipped.knobs().iter().enumerate();
         let random = knobs.fold(shipped.clone(), |choice, (index, knob)| {
             choice.with(
                 index,
@@ -53,7 +52,7 @@ pub fn search<R: Ord + Copy + Send>(
 }
 
 fn neighbours(choice: &Choice) -> impl Iterator<Item = Choice> {
-    let knobs = choice.kind.knobs.iter().enumerate();
+    let knobs = choice.knobs().iter().enumerate();
     knobs.flat_map(move |(index, knob)| {
         knob.values
             .iter()
@@ -74,7 +73,7 @@ mod tests {
     fn a_large_budget_covers_the_grid_and_finds_a_needle() {
         let settings = ["cpu-weight=20", "memory-weight=2", "balanced=off"];
         let needle = Choice::parse("least-allocated", &settings).unwrap();
-        let (best, tried) = search(needle.kind, 1000, |choice| *choice != needle);
+        let (best, tried) = search(shipped("least-allocated"), 1000, |choice| *choice != needle);
         assert!(best == needle);
         assert_eq!(tried, 5 * 5 * 3);
     }
@@ -93,7 +92,7 @@ mod tests {
                 .filter(|(knob, value)| choice.word(knob) != *value)
                 .count()
         };
-        let (best, tried) = search(shipped("koordinator").kind, 150, distance);
+        let (best, tried) = search(shipped("koordinator"), 150, distance);
         assert_eq!((distance(&best), tried), (0, 150));
     }
 }

@@ -4,13 +4,14 @@ use super::{Comparison, Entry};
 use crate::sim::sizing;
 
 impl Entry {
-    pub const COLUMNS: [&str; 8] = [
+    pub const COLUMNS: [&str; 9] = [
         "Policy",
         "Overload min",
         "in CPU",
         "in memory",
         "Unserved core-h",
         "Pending min",
+        "Evictions",
         "Node hours",
         "kWh",
     ];
@@ -29,6 +30,7 @@ impl Entry {
             format!("{:.0}", outcome.memory_overload_minutes),
             format!("{:.1}", outcome.unserved_core_hours),
             format!("{:.0}", outcome.pending_pod_minutes),
+            format!("{:.0}", outcome.evictions),
             format!("{:.0}", outcome.node_hours),
             format!("{:.1}", outcome.energy_kwh),
         ]
@@ -61,6 +63,9 @@ impl Comparison {
 
     pub fn verdict(&self) -> String {
         let (ours, theirs) = (&self.policy, &self.peers[0]);
+        if let Some(curves) = &self.curves {
+            return curves.verdict(ours, &self.peers);
+        }
         let [a, b] = [ours, theirs].map(|entry| entry.outcome.overload_minutes);
         let (name, peer) = (ours.name, theirs.name);
         if a == 0.0 && b == 0.0 {
@@ -90,7 +95,11 @@ impl Comparison {
     }
 
     fn waiting(&self) -> String {
-        match [&self.policy, &self.peers[0]].map(|entry| entry.outcome.pending_pod_minutes) {
+        let evictions = match [&self.policy, &self.peers[0]].map(|entry| entry.outcome.evictions) {
+            [0.0, 0.0] => String::new(),
+            [ours, theirs] => format!(" They evicted {ours:.0} and {theirs:.0} pods."),
+        };
+        evictions + &match [&self.policy, &self.peers[0]].map(|entry| entry.outcome.pending_pod_minutes) {
             [0.0, 0.0] => String::new(),
             [ours, theirs] => format!(
                 " Pods waited for {ours:.0} minutes under the first and {theirs:.0} under the second."

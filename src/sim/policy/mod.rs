@@ -11,7 +11,8 @@ mod window;
 pub use settings::{Choice, Knob};
 
 use super::fleet::Fleet;
-use super::world::{Cluster, NodeId, PodSpec, UsageRound};
+use super::moves::consolidator;
+use super::world::{Cluster, Eviction, NodeId, PodSpec, UsageRound};
 use crate::engine::model::Seconds;
 
 /// Within a step the calls come in this order: `observe`, every `removed`, then for each waiting
@@ -32,6 +33,11 @@ pub trait Policy {
     fn choose(&mut self, cluster: &Cluster, pod: &PodSpec, offered: &[NodeId]) -> NodeId;
 
     fn placed(&mut self, _cluster: &Cluster, _pod: &PodSpec, _node: NodeId) {}
+
+    /// Asked after the step's placements, with a rising `wave`, until it names none.
+    fn evictions(&mut self, _cluster: &Cluster, _wave: usize) -> Vec<Eviction> {
+        Vec::new()
+    }
 }
 
 /// What a policy is told before a run.
@@ -59,7 +65,8 @@ pub const PEERS: [&Kind; 6] = [
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Kind> {
-    [&plimsoll::PLIMSOLL].into_iter().chain(PEERS)
+    let others = PEERS.into_iter().chain(consolidator::KINDS);
+    [&plimsoll::PLIMSOLL].into_iter().chain(others)
 }
 
 #[cfg(test)]

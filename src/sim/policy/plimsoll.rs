@@ -1,12 +1,16 @@
 //! Plimsoll's engine, fed as `serve` feeds it.
 
+use std::num::NonZeroUsize;
+
 use super::{Choice, Kind, Knob, Policy, Setup};
-use crate::engine::history::Sample;
+use crate::engine::history::{BUCKET, Sample};
 use crate::engine::model::{self, NodeTraits, Pod, Progress, Seconds, Workload};
+use crate::engine::moves::{self, Answer, Mode, Selection};
 use crate::engine::settings::Profile;
 use crate::engine::{self, Engine, Settings};
 use crate::sim::fleet;
-use crate::sim::world::{Cluster, NodeId, PodSpec, UsageRound};
+use crate::sim::moves::Moving;
+use crate::sim::world::{Cluster, Destination, Eviction, NodeId, PodSpec, UsageRound};
 
 pub const PLIMSOLL: Kind = Kind {
     name: "plimsoll",
@@ -14,20 +18,61 @@ pub const PLIMSOLL: Kind = Kind {
     build: |setup, choice| Box::new(Plimsoll::new(setup, choice)),
 };
 
+const REBALANCING: [Knob; 3] = [
+    Knob::new("selection", &["risk", "mmt", "mc", "rs"]),
+    Knob::new("hot-at", &["0.89", "0.8", "1"]),
+    Knob::new("risk-per-move", &["0.08", "0.001", "10"]),
+];
+const CONSOLIDATING: Knob = Knob::new("risk-per-node", &["0.05", "0.003", "0.015", "0.15", "0.5"]);
+
+pub fn move_knobs(moving: Moving) -> Vec<&'static Knob> {
+    match moving {
+        Moving::Never => Vec::new(),
+        Moving::Rebalance => REBALANCING.iter().collect(),
+        Moving::Consolidate => REBALANCING.iter().chain([&CONSOLIDATING]).collect(),
+    }
+}
+
+fn move_settings(setup: &Setup, choice: &Choice) -> moves::Settings {
+    let mut settings = moves::Settings::default();
+    if choice.moving == Moving::Never {
+        return settings;
+    }
+    settings.rebalance = Mode::On;
+    settings.selection = match choice.word("selection") {
+        "mmt" => Selection::Mmt,
+        "mc" => Selection::Mc,
+        "rs" => Selection::Rs,
+        _ => Selection::Risk,
+    };
+    settings.hot_at = choice.number("hot-at");
+    settings.risk_per_move = choice.number("risk-per-move");
+    // A row of a trace is the mean of its step, so one of five minutes is no passing spike.
+    let rows = NonZeroUsize::new((BUCKET / setup.step).ceil() as usize);
+    settings.hot_for = settings.hot_for.min(rows.unwrap_or(NonZeroUsize::MIN));
+    if choice.moving == Moving::Consolidate {
+        (settings.consolidate, settings.risk_per_node) = (true, choice.number("risk-per-node"));
+    }
+    settings
+}
+
 struct Plimsoll {
     engine: Engine,
     /// The engine's ids, by the world's.
     nodes: Vec<engine::NodeId>,
     pods: Vec<Option<engine::PodId>>,
+    /// How often each pod has left a node. Its replacement has its name, and a new UID.
+    lives: Vec<usize>,
 }
 
 impl Plimsoll {
     fn new(setup: &Setup, choice: &Choice) -> Self {
         let mut settings = Settings {
             usage_interval: setup.step,
+            moves: move_settings(setup, choice),
             ..Settings::default()
         };
-        if choice.word("profile") == "pack" {
+        if choice.word("profile") == "pack" || settings.moves.consolidate && crate::t!("PACK", 1.0) > 0.0 {
             settings.placement.profile = Profile::Pack;
         }
         let mut engine = Engine::new(settings);
@@ -35,7 +80,22 @@ impl Plimsoll {
         Self {
             nodes: nodes.map(|node| engine.set_node(node, 0.0)).collect(),
             pods: Vec::new(),
+            lives: Vec::new(),
             engine,
+        }
+    }
+
+    fn uid(&self, spec: &PodSpec) -> String {
+        format!("{}.{}", spec.id, self.lives.get(spec.id).unwrap_or(&0))
+    }
+
+    /// A workload's pods count as replicas, so they are spread as they would be in a cluster.
+    fn pod(&self, spec: &PodSpec) -> Pod {
+        let workload = Workload::new("trace", &*spec.workload);
+        Pod {
+            uid: self.uid(spec),
+            replica_set: Some(spec.workload.to_string()),
+            ..Pod::new(spec.id.to_string(), workload, spec.requests)
         }
     }
 }
@@ -57,29 +117,48 @@ impl Policy for Plimsoll {
 
     fn removed(&mut self, cluster: &Cluster, spec: &PodSpec, _node: NodeId) {
         self.pods[spec.id] = None;
-        self.engine.remove_pod(&spec.id.to_string(), cluster.now);
+        self.engine.remove_pod(&self.uid(spec), cluster.now);
+        self.lives[spec.id] += 1;
     }
 
     fn choose(&mut self, cluster: &Cluster, spec: &PodSpec, offered: &[NodeId]) -> NodeId {
         let ids: Vec<_> = offered.iter().map(|&node| self.nodes[node]).collect();
-        let decision = self.engine.place(&pod(spec), &ids, cluster.now);
+        let decision = self.engine.place(&self.pod(spec), &ids, cluster.now);
         offered[decision.map_or(0, |decision| decision.winner())]
     }
 
     fn placed(&mut self, cluster: &Cluster, spec: &PodSpec, node: NodeId) {
         let (node, since) = (&cluster.nodes[node].name, cluster.now);
-        let id = (self.engine).set_pod(&pod(spec), node, Progress::Running { since }, since);
+        let pod = self.pod(spec);
+        let id = (self.engine).set_pod(&pod, node, Progress::Running { since }, since);
         self.pods.resize(cluster.pods_seen(), None);
+        self.lives.resize(cluster.pods_seen(), 0);
         self.pods[spec.id] = Some(id);
     }
-}
 
-/// A workload's pods count as replicas, so they are spread as they would be in a cluster.
-fn pod(spec: &PodSpec) -> Pod {
-    let workload = Workload::new("trace", &*spec.workload);
-    Pod {
-        replica_set: Some(spec.workload.to_string()),
-        ..Pod::new(spec.id.to_string(), workload, spec.requests)
+    fn evictions(&mut self, cluster: &Cluster, wave: usize) -> Vec<Eviction> {
+        let (mut engine, now) = (&mut self.engine, cluster.now);
+        if engine.move_settings().rebalance != Mode::On {
+            return Vec::new();
+        }
+        moves::follow(&mut engine, now);
+        if wave == 0 {
+            moves::plan(&mut engine, now);
+        }
+        if crate::t!("LOG", 0.0) > 0.0 { for m in engine.take_move_changes() { if !m.phase.is_open() { eprintln!("{:?} {:?} {} {}", m.reason, m.phase, m.replacement.is_some_and(|r| r.node == m.destination), m.note.split(" on ").next().unwrap().split(" of ").next().unwrap()); } } }
+        engine.take_move_changes();
+        let due = engine.due_evictions(now);
+        let evict = |uid: String| {
+            let entry = engine.begin_eviction(&uid, now)?;
+            engine.finish_eviction(&uid, Answer::Accepted, now);
+            let source = engine.node_id(&entry.source);
+            Some(Eviction {
+                pod: entry.pod.parse().ok()?,
+                from: self.nodes.binary_search(&source?).ok()?,
+                to: Destination::Anywhere,
+            })
+        };
+        due.into_iter().filter_map(evict).collect()
     }
 }
 

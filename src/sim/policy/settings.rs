@@ -5,7 +5,8 @@ use std::fmt;
 use anyhow::{Context, ensure};
 use serde::{Serialize, Serializer};
 
-use super::{Kind, Policy, Setup};
+use super::{Kind, PEERS, Policy, Setup, plimsoll};
+use crate::sim::moves::{self, Moving};
 
 pub struct Knob {
     pub name: &'static str,
@@ -40,22 +41,43 @@ impl Knob {
 #[derive(Clone)]
 pub struct Choice {
     pub kind: &'static Kind,
+    pub moving: Moving,
+    /// The kind's, and those that moving adds.
+    knobs: Vec<&'static Knob>,
     /// One for each knob.
     values: Vec<String>,
 }
 
 impl Choice {
     pub fn shipped(kind: &'static Kind) -> Self {
-        let values = kind
-            .knobs
-            .iter()
-            .map(|knob| knob.values[0].into())
-            .collect();
-        Self { kind, values }
+        Self::shipped_for(kind, Moving::Never)
+    }
+
+    pub fn shipped_for(kind: &'static Kind, moving: Moving) -> Self {
+        let added = match kind.name {
+            _ if is_peer(kind) => moves::knobs(kind.name, moving),
+            name if name == plimsoll::PLIMSOLL.name => plimsoll::move_knobs(moving),
+            _ => Vec::new(),
+        };
+        let knobs: Vec<_> = kind.knobs.iter().chain(added).collect();
+        Self {
+            kind,
+            moving,
+            values: knobs.iter().map(|knob| knob.values[0].into()).collect(),
+            knobs,
+        }
+    }
+
+    pub fn knobs(&self) -> &[&'static Knob] {
+        &self.knobs
     }
 
     /// The named policy, with each `name=value` applied.
     pub fn parse(policy: &str, settings: &[impl AsRef<str>]) -> anyhow::Result<Self> {
+        Self::parse_for(policy, Moving::Never, settings)
+    }
+
+    pub fn parse_for(policy: &str, moving: Moving, settings: &[impl AsRef<str>]) -> anyhow::Result<Self> {
         let kind = super::all()
             .find(|kind| kind.name == policy)
             .with_context(|| {
@@ -67,23 +89,23 @@ impl Choice {
             })?;
         settings
             .iter()
-            .try_fold(Self::shipped(kind), |choice, setting| {
+            .try_fold(Self::shipped_for(kind, moving), |choice, setting| {
                 let setting = setting.as_ref();
                 let (name, value) = setting
                     .split_once('=')
                     .with_context(|| format!("{setting:?} is not NAME=VALUE"))?;
-                let knob = kind
+                let knob = choice
                     .knobs
                     .iter()
                     .position(|k| k.name == name)
                     .with_context(|| {
-                        let names: Vec<_> = kind.knobs.iter().map(|knob| knob.name).collect();
+                        let names: Vec<_> = choice.knobs.iter().map(|knob| knob.name).collect();
                         format!(
                             "{policy} has no setting {name:?}; it has [{}]",
                             names.join(", ")
                         )
                     })?;
-                kind.knobs[knob].check(value)?;
+                choice.knobs[knob].check(value)?;
                 Ok(choice.with(knob, value))
             })
     }
@@ -94,14 +116,15 @@ impl Choice {
     }
 
     pub fn build(&self, setup: &Setup) -> Box<dyn Policy> {
-        (self.kind.build)(setup, self)
+        let policy = (self.kind.build)(setup, self);
+        match self.moving != Moving::Never && is_peer(self.kind) {
+            true => moves::pair(policy, self),
+            false => policy,
+        }
     }
 
     fn settings(&self) -> impl Iterator<Item = (&Knob, &str)> {
-        self.kind
-            .knobs
-            .iter()
-            .zip(self.values.iter().map(String::as_str))
+        self.knobs.iter().copied()            .zip(self.values.iter().map(String::as_str))
     }
 
     pub fn word(&self, name: &str) -> &str {
@@ -117,6 +140,10 @@ impl Choice {
     pub fn number(&self, name: &str) -> f64 {
         self.optional(name).expect("the knob lists only numbers")
     }
+}
+
+fn is_peer(kind: &Kind) -> bool {
+    PEERS.iter().any(|peer| peer.name == kind.name)
 }
 
 impl PartialEq for Choice {

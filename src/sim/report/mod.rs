@@ -72,6 +72,10 @@ impl Report {
                     p.verdict { (comparison.verdict()) }
                     p.note { (comparison.method()) }
                     (results(comparison))
+                    @if let Some(curves) = &comparison.curves {
+                        h2 { "Overload against node-hours" }
+                        (table("results", &Entry::COLUMNS, curves.points().map(Entry::cells)))
+                    }
                     h2 { "Overload against node count" }
                     figure { (plot::draw(&self.comparisons)) }
                     (sizes(&self.comparisons))

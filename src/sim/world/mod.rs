@@ -1,13 +1,15 @@
-//! The simulated cluster. Each step delivers metrics, ends pods, places pods, then applies load.
+//! The simulated cluster. Each step delivers metrics, ends pods, places and moves pods, then applies load.
 
 mod cluster;
+mod evict;
 mod outcome;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 pub use cluster::{Binding, Cluster, NodeId, PodId, PodSample, PodSpec, UsageRound};
-pub use outcome::{FULL, Outcome};
+pub use evict::{Destination, Eviction};
+pub use outcome::{FULL, Outcome, Sla};
 
 use super::fleet::Fleet;
 use super::policy::{Choice, Policy, Setup};
@@ -22,6 +24,8 @@ pub struct Timing {
     pub metric_delay: Seconds,
     /// How long a placed pod goes unmeasured.
     pub startup: Seconds,
+    /// How long an evicted pod serves nothing.
+    pub restart: Seconds,
 }
 
 impl Default for Timing {
@@ -29,6 +33,7 @@ impl Default for Timing {
         Self {
             metric_delay: 60.0,
             startup: 30.0,
+            restart: 60.0,
         }
     }
 }
@@ -47,6 +52,7 @@ pub struct Scenario<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum EventKind {
     Place,
+    Evict,
     End,
 }
 
@@ -54,6 +60,7 @@ impl EventKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Place => "place",
+            Self::Evict => "evict",
             Self::End => "end",
         }
     }
@@ -100,6 +107,7 @@ impl Scenario<'_> {
             let spent = world.deliver_metrics(step);
             world.end_pods(step);
             world.place_pods(step);
+            world.move_pods(step);
             world.apply_load(step, spent);
         }
         world.cluster.now = self.counted.end as f64 * self.trace.step;
@@ -187,26 +195,29 @@ impl<'a, O: Observer> World<'a, O> {
         }
         for pod in std::mem::take(&mut self.pending) {
             let offered = self.feasible_sample(pod);
+            self.place(pod, &offered);
+        }
+    }
+
+    fn place(&mut self, pod: PodId, offered: &[NodeId]) {
             if offered.is_empty() {
-                self.pending.push(pod);
-                continue;
+                return self.pending.push(pod);
             }
             let node = self
                 .policy
-                .choose(&self.cluster, self.cluster.pod(pod), &offered);
+                .choose(&self.cluster, self.cluster.pod(pod), offered);
             assert!(
                 offered.contains(&node),
                 "the policy chose a node that was not offered"
             );
             self.cluster.bind(pod, node);
             self.ending
-                .entry(trace.pods[pod].end())
+                .entry(self.scenario.trace.pods[pod].end())
                 .or_default()
                 .push((pod, node));
             self.policy
                 .placed(&self.cluster, self.cluster.pod(pod), node);
             self.log(EventKind::Place, pod, node);
-        }
     }
 
     /// As kube-scheduler does: go on from where the last search stopped, until enough nodes fit.
