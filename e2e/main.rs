@@ -15,5 +15,6 @@ mod outages;
 mod preferences;
 mod requests;
 mod stage;
+mod moves;
 mod tooling;
 mod workflows;

@@ -56,6 +56,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 data:
   plimsoll.yaml: |
+    moves: {"consolidate":false,"rebalance":"shadow"}
     schedulerNames: ["plimsoll"]
     replicas:
       namespace: "plimsoll"
@@ -103,6 +104,26 @@ rules:
   - apiGroups: [metrics.k8s.io]
     resources: [nodes, pods]
     verbs: [list]
+  - apiGroups: [plimsoll.dev]
+    resources: [podmoves]
+    verbs: [list, create, delete]
+  - apiGroups: [plimsoll.dev]
+    resources: [podmoves/status]
+    verbs: [patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # A label on a namespace pauses moves.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list]
+  # Before a pod moves: what would replace it, and where its volumes can be reached.
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [replicationcontrollers, persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
 ---
 # Source: plimsoll/templates/workflows.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -311,7 +332,7 @@ spec:
         app.kubernetes.io/name: plimsoll
         app.kubernetes.io/version: 0.1.0
       annotations:
-        checksum/config: "e2a6b10281468a11ccddbd593607e16ed94121d2cd039372044f19adbbdb42d7"
+        checksum/config: "5948eec745f67665f5697b0a851531e75f48e3d8a722a57e2ad39eb6fa53c26f"
         kubectl.kubernetes.io/default-container: plimsoll
         # Otherwise the emptyDir would keep cluster-autoscaler from ever removing this node.
         cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: state

@@ -12,6 +12,10 @@ imagePullSecrets: []
 # Sections of Plimsoll's configuration file, such as {placement: {profile: pack}}.
 # On the command line, a fraction needs --set-json: --set would make it a string.
 config: {}
+# The file's `moves` section, from which the chart also works out the rights that Plimsoll needs.
+moves:
+  rebalance: shadow # "off", shadow or "on"; in a values file, keep the quotes
+  consolidate: false
 usageInterval: 15s
 extraArgs: []
 

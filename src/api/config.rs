@@ -5,12 +5,14 @@ use std::num::NonZeroUsize;
 use serde::Deserialize;
 
 use crate::engine::batch::Solver;
+use crate::engine::moves;
 use crate::engine::settings::Placement;
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
     pub placement: Placement,
+    pub moves: moves::Settings,
     pub history: History,
     /// The schedulers that ask Plimsoll. The pods of all others get shadow placement.
     pub scheduler_names: Vec<String>,
@@ -22,6 +24,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             placement: Placement::default(),
+            moves: moves::Settings::default(),
             history: History::default(),
             scheduler_names: vec!["plimsoll".into()],
             replicas: None,
@@ -104,6 +107,8 @@ mod tests {
                 "replicas: {namespace: a}",
                 "replicas: missing field `selector`",
             ),
+            ("moves: {hotAt: 90}", "moves.hotAt: must be from 0.8 to 1"),
+            ("moves: {perNode: 0}", "moves.perNode: invalid value"),
             ("placement: {}\nplacement: {}", "line 2"),
         ] {
             let error = parse::<Config>(text).unwrap_err().to_string();

@@ -5,6 +5,7 @@ use kube::{CustomResourceExt, ResourceExt};
 
 pub fn all() -> Vec<CustomResourceDefinition> {
     let mut all = vec![
+        super::pod_move::PodMove::crd(),
         super::supplier::EdgeSupplier::crd(),
         super::workflow::Workflow::crd(),
     ];

@@ -7,6 +7,7 @@ pub mod extender;
 pub mod graphs;
 pub mod manifests;
 pub mod objects;
+pub mod pod_move;
 pub mod quantity;
 pub mod reports;
 pub mod supplier;

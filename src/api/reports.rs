@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::engine::model::Pod;
+use crate::engine::moves::{Advice, Mode, Pause, Savings, Stuck};
 use crate::engine::place::Explanation;
 use crate::engine::status::NodeStatus;
 
@@ -14,7 +15,22 @@ pub struct Status {
     pub workloads: usize,
     pub history_seconds: f64,
     pub shadow: ShadowTotals,
+    pub moves: MovesReport,
     pub nodes: Vec<NodeStatus>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct MovesReport {
+    pub mode: Mode,
+    pub pause: Pause,
+    /// What keeps the controller from its work, if anything does.
+    pub problem: Option<String>,
+    pub under_way: usize,
+    pub stuck: Vec<Stuck>,
+    pub emptied_nodes: usize,
+    /// Since this process started.
+    pub savings: Savings,
+    pub advice: Advice,
 }
 
 /// Other schedulers' placements since this process started.

@@ -18,8 +18,8 @@ use crate::cluster::leader::Election;
 use crate::cluster::snapshot::Snapshot;
 use crate::cluster::state_folder::StateFolder;
 use crate::cluster::{self, Clock, Live, replica, usage, watch};
-use crate::controller::workflows;
-use crate::engine::{Engine, Settings};
+use crate::controller::{self, workflows};
+use crate::engine::{Engine, Settings, moves};
 use crate::extender::{self, Address, TlsFiles};
 
 /// How long a chosen pod may take to be seen bound, on the wall clock.
@@ -59,6 +59,9 @@ pub struct Serve {
     /// How often to read usage
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = usage_interval)]
     usage_interval: Duration,
+    /// Whether to move running pods [default: the configuration's, or shadow]
+    #[arg(long, value_enum)]
+    rebalance: Option<moves::Mode>,
     #[command(flatten)]
     time_scale: TimeScale,
     /// The name of this replica's pod, needed with `replicas` in the configuration
@@ -116,6 +119,7 @@ impl Serve {
             ended = self.follow_cluster(config, &live, &client, folder.as_ref(), listening) => return ended,
         }
         stop.cancel();
+        let _ = tokio::time::timeout(DRAIN, controller::moves::hand_back(&client, &live)).await;
         // Before that, the engine may not hold the stored history yet.
         if let Some(folder) = folder.filter(|_| live.is_ready()) {
             folder.checkpoint(&live).await?;
@@ -128,7 +132,11 @@ impl Serve {
         let max_workloads = config.history.max_workloads;
         Settings {
             placement: config.placement.clone(),
-            moves: Default::default(),
+            moves: moves::Settings {
+                rebalance: self.rebalance.unwrap_or(config.moves.rebalance),
+                schedulers: config.scheduler_names.clone(),
+                ..config.moves.clone()
+            },
             max_workloads: max_workloads.map_or(Settings::default().max_workloads, usize::from),
             usage_interval: clock.span(self.usage_interval),
             binding_timeout: clock.span(BINDING_TIMEOUT),
@@ -236,6 +244,7 @@ impl Serve {
             live.clone(),
             self.usage_interval,
         ));
+        tasks.spawn(controller::moves::run(client.clone(), live.clone(), self.usage_interval));
         if let Some(folder) = folder {
             tasks.spawn(
                 folder

@@ -8,6 +8,8 @@ use super::output::{Output, percent, table};
 use super::process;
 use super::target::Target;
 use crate::api::reports;
+use crate::engine::model::{MIB, Resources};
+use crate::engine::moves::{Mode, Oversized};
 use crate::engine::place::AT_RISK;
 use crate::engine::status::{Load, NodeStatus};
 
@@ -65,12 +67,40 @@ fn describe(status: &reports::Status) -> String {
             shadow.safer_node, shadow.skipped, shadow.actual_risk, shadow.plimsoll_risk,
         ));
     }
+    if status.leader {
+        lines.extend(describe_moves(&status.moves));
+    }
     if !status.ready {
         lines.push("This replica is still listing nodes and pods.".into());
     } else if !status.leader {
         lines.push("This replica is on standby.".into());
     }
     lines.join("\n")
+}
+
+fn describe_moves(moves: &reports::MovesReport) -> Vec<String> {
+    let mut lines = vec![match moves.mode {
+        Mode::Off => "Moves are off.".into(),
+        _ if moves.pause.everywhere => "Moves are paused.".into(),
+        Mode::Shadow => "Moves are in shadow mode: see `kubectl get podmoves -A`.".into(),
+        Mode::On => format!("Moves are on, with {} under way.", moves.under_way),
+    }];
+    lines.extend(moves.problem.iter().map(|it| format!("They are held up: {it}")));
+    lines.extend(moves.stuck.iter().map(|it| format!("Node {it}.")));
+    let (savings, advice) = (moves.savings, &moves.advice);
+    if savings.node_hours > 0.0 {
+        lines.push(format!(
+            "Emptied nodes: {}. Saved so far, if they are switched off: {:.1} node-hours, {:.1} kWh (modelled).",
+            moves.emptied_nodes, savings.node_hours, savings.energy_kwh
+        ));
+    }
+    if advice.nodes_freed > 0 {
+        let amounts = |it: Resources| format!("{:.0}m {:.0}Mi", (it.cpu * 1e3).ceil(), (it.memory / MIB).ceil());
+        let row = |it: &Oversized| vec![it.workload.clone(), it.pods.to_string(), amounts(it.request), amounts(it.suggested)];
+        let rows = table(&["WORKLOAD", "PODS", "REQUESTS", "WOULD DO"], advice.workloads.iter().map(row));
+        lines.push(format!("Nodes that smaller requests would free: {}.\n\n{rows}", advice.nodes_freed));
+    }
+    lines
 }
 
 fn row(node: &NodeStatus) -> Vec<String> {

@@ -21,6 +21,10 @@ impl Clock {
         time.as_duration().as_secs_f64() * self.scale
     }
 
+    pub fn timestamp(self, at: Seconds) -> Timestamp {
+        Timestamp::from_microsecond((at / self.scale * 1e6) as i64).unwrap_or_default()
+    }
+
     pub fn span(self, wall: Duration) -> Seconds {
         wall.as_secs_f64() * self.scale
     }

@@ -7,9 +7,10 @@ use parking_lot::{Mutex, MutexGuard};
 use super::Clock;
 use super::decisions::Decisions;
 use super::metrics::Metrics;
-use crate::api::reports::Status;
+use crate::api::reports::{MovesReport, Status};
 use crate::engine::Engine;
 use crate::engine::history::BUCKET;
+use crate::engine::moves::Turns;
 
 /// How many steps of a long job are made before a waiting request gets the engine.
 const STEPS_A_TURN: usize = 8;
@@ -19,8 +20,15 @@ pub struct Live {
     pub clock: Clock,
     pub metrics: Metrics,
     pub decisions: Mutex<Decisions>,
+    pub moves: Mutex<MovesReport>,
     pub(super) has_nodes: AtomicBool,
     pub(super) has_pods: AtomicBool,
+}
+
+impl Turns for MutexGuard<'_, Engine> {
+    fn pause(&mut self) {
+        MutexGuard::bump(self);
+    }
 }
 
 impl Live {
@@ -30,6 +38,7 @@ impl Live {
             clock,
             metrics: Metrics::new()?,
             decisions: Mutex::default(),
+            moves: Mutex::default(),
             has_nodes: AtomicBool::new(false),
             has_pods: AtomicBool::new(false),
         })
@@ -96,6 +105,7 @@ impl Live {
             workloads: workloads.count(),
             history_seconds: buckets as f64 * BUCKET,
             shadow: self.metrics.shadow_totals(),
+            moves: self.moves.lock().clone(),
             nodes,
         }
     }

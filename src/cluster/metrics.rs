@@ -2,13 +2,14 @@
 
 use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
 use prometheus::{
-    CounterVec, Gauge, GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge,
+    Counter, CounterVec, Gauge, GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge,
     Opts, Registry, TextEncoder, exponential_buckets,
 };
 
 use crate::api::reports::{ShadowTotals, Status};
 use crate::api::workflow::Phase;
 use crate::engine::model::{PerResource, Resource};
+use crate::engine::moves::{self, Reason};
 use crate::engine::place::{AT_RISK, Shadow};
 use crate::engine::status::Load;
 
@@ -40,6 +41,7 @@ pub struct Metrics {
     pub supplier_cost: Gauge,
     pub plans: IntCounterVec,
     pub round_seconds: Gauge,
+    pub moves: MoveMetrics,
     shadow_placements: IntCounterVec,
     shadow_risk: CounterVec,
     in_flight: Gauge,
@@ -50,6 +52,17 @@ pub struct Metrics {
     cluster: PerResource<GaugeVec>,
     workloads: Gauge,
     history_span: Gauge,
+}
+
+pub struct MoveMetrics {
+    pub ended: IntCounterVec,
+    pub evictions: IntCounterVec,
+    pub open: Gauge,
+    pub errors: IntCounter,
+    pub hot_nodes: Gauge,
+    pub emptied_nodes: Gauge,
+    pub node_hours_saved: Counter,
+    pub kwh_saved: Counter,
 }
 
 impl Metrics {
@@ -79,6 +92,16 @@ impl Metrics {
             supplier_cost: builder.one(Gauge::new("supplier_cost", "The sum of the EdgeSuppliers' bills."))?,
             plans: builder.family(IntCounterVec::new, "workflow_plans_total", "Plans made for Workflows.", &[OK_OR_FAILED])?,
             round_seconds: builder.one(Gauge::new("workflow_round_seconds", "How long the last round of planning took."))?,
+            moves: MoveMetrics {
+                ended: builder.family(IntCounterVec::new, "moves_total", "Moves that have ended.", &[("reason", &Reason::ALL.map(Reason::name)), ("outcome", &moves::Phase::ENDS.map(moves::Phase::name))])?,
+                evictions: builder.family(IntCounterVec::new, "evictions_total", "Tries to evict a pod.", &[("outcome", &["accepted", "refused", "failed"])])?,
+                open: builder.one(Gauge::new("moves_open", "Moves that are planned or under way."))?,
+                errors: builder.one(IntCounter::new("move_errors_total", "Times that moves were held up by the API server."))?,
+                hot_nodes: builder.one(Gauge::new("nodes_hot", "Nodes that have been hot for long enough to be relieved."))?,
+                emptied_nodes: builder.one(Gauge::new("nodes_emptied", "Nodes that consolidation has emptied and keeps empty."))?,
+                node_hours_saved: builder.one(Counter::new("saved_node_hours_total", "Hours for which emptied nodes were not needed."))?,
+                kwh_saved: builder.one(Counter::new("saved_energy_kwh_total", "Their modelled idle draw over those hours."))?,
+            },
             shadow_placements: builder.family(IntCounterVec::new, "shadow_placements_total", "Pods that other schedulers placed.", &[("verdict", &["as_safe", "safer_node", "skipped"])])?,
             shadow_risk: builder.family(CounterVec::new, "shadow_risk_total", "Overload risk that those pods added, from 0 to 1 each.", &[("choice", &["actual", "plimsoll"])])?,
             in_flight: builder.one(Gauge::new("pods_in_flight", "Pods that count by an estimate until they are measured."))?,

@@ -4,6 +4,7 @@ mod client;
 mod clock;
 pub mod convert;
 mod decisions;
+pub mod eviction;
 pub mod leader;
 mod live;
 pub mod metrics;

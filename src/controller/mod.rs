@@ -1,5 +1,6 @@
 //! Reconcilers of the custom resources. Every replica watches, and only the leader acts.
 
+pub mod moves;
 mod watch;
 pub mod workflows;
 

@@ -2,7 +2,11 @@
 {{- with .Values.config }}
 {{- toYaml . }}
 {{ end -}}
-{{- $sidecar := eq .Values.mode "scheduler" -}}
+{{- if hasKey .Values.config "moves" }}
+{{- fail "set moves, not config.moves: the chart works out Plimsoll's rights from it" }}
+{{- end -}}
+moves: {{ toJson .Values.moves }}
+{{ $sidecar := eq .Values.mode "scheduler" -}}
 schedulerNames: {{ $sidecar | ternary (list .Values.scheduler.name) .Values.extender.schedulerNames | toJson }}
 replicas:
   namespace: {{ .Release.Namespace | quote }}

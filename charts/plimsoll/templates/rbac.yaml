@@ -26,6 +26,39 @@ rules:
   - apiGroups: [metrics.k8s.io]
     resources: [nodes, pods]
     verbs: [list]
+  {{- if ne .Values.moves.rebalance "off" }}
+  - apiGroups: [plimsoll.dev]
+    resources: [podmoves]
+    verbs: [list, create, delete]
+  - apiGroups: [plimsoll.dev]
+    resources: [podmoves/status]
+    verbs: [patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # A label on a namespace pauses moves.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list]
+  # Before a pod moves: what would replace it, and where its volumes can be reached.
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [replicationcontrollers, persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
+  {{- end }}
+  {{- if eq .Values.moves.rebalance "on" }}
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  {{- if .Values.moves.consolidate }}
+  # To taint the nodes that it empties.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
+  {{- end }}
+  {{- end }}
 ---
 {{ include "plimsoll.binding" (dict "root" . "kind" "ClusterRole" "role" $name) }}
 ---

@@ -174,7 +174,7 @@ mod tests {
             anchor(&parsed(&format!(
                 "metadata:
                    annotations: {{{annotations}}}
-                   ownerReferences: [{{apiVersion: v1, uid: u, name: n, controller: true, kind: {kind}}}]\n\
+                   ownerReferences: [{{apiVersion: v1, uid: u, name: web, controller: true, kind: {kind}}}]\n\
                  spec: {{{spec}}}"
             )))
         };

@@ -71,10 +71,6 @@ struct Part {
 }
 
 impl Share {
-    pub fn now(&self) -> Resources {
-        Resources::from_fn(|resource| self.0[resource].now)
-    }
-
     /// This change, and then the other's pods leaving.
     pub fn without(mut self, other: &Self) -> Self {
         for resource in Resource::ALL {

@@ -176,7 +176,7 @@ impl Engine {
             let risk = state.outlook.cpu.risk + state.outlook.memory.risk;
             survey.hot.push((risk, name(), reason));
         }
-        if settings.rebalance == Mode::On && is_set_aside != state.has_emptied_taint() {
+        if settings.rebalance == Mode::On && settings.consolidate && is_set_aside != state.has_emptied_taint() {
             round.taints.push((name(), is_set_aside));
         }
         if !(settings.consolidate && self.is_in_pool(state)) {

@@ -54,7 +54,7 @@ fn best_move(
         let entry = engine.relief_by(uid, reason, *saved, now);
         match (engine.noting_volumes(uid, entry), &mut stuck) {
             (Ok(entry), _) => workable.push(entry),
-            (Err(stay), Some((heaviest, stuck))) if heaviest == uid => stuck.cause = stay,
+            (Err(stay), Some(stuck)) if *stuck.uid == **uid => stuck.cause = stay,
             _ => {}
         }
         if workable.len() == compared {
@@ -63,7 +63,7 @@ fn best_move(
     }
     let gain = |entry: &Move| entry.risk_saved - entry.risk_added;
     let best = workable.into_iter().max_by(|a, b| gain(a).total_cmp(&gain(b)));
-    best.ok_or(stuck.map(|(_, stuck)| stuck))
+    best.ok_or(stuck)
 }
 
 type Queue = Vec<(Arc<str>, f64)>;
@@ -75,7 +75,7 @@ impl Engine {
         node: &str,
         reason: Reason,
         now: Seconds,
-    ) -> Option<(Queue, Option<(Arc<str>, Stuck)>)> {
+    ) -> Option<(Queue, Option<Stuck>)> {
         let state = &self.nodes[self.node_id(node)?];
         let is_going = |entry: &Move| entry.refusals == 0 || entry.is_disrupting();
         let gone = self.departures(state, is_going, now);
@@ -94,7 +94,7 @@ impl Engine {
             }
         }
         queue.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let stuck = heaviest.map(|(_, pod, cause)| (pod.uid.clone(), self.stuck(pod, cause)));
+        let stuck = heaviest.map(|(_, pod, cause)| self.stuck(pod, cause));
         let queue = queue.into_iter().map(|(_, uid, saved)| (uid, saved));
         Some((queue.collect(), stuck))
     }

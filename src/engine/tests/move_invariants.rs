@@ -90,7 +90,7 @@ fn no_move_breaks_a_cap_a_rule_or_a_capacity() {
             prop_assert!(since(0.0).filter(|it| it.source == entry.source).count() <= per_node);
             prop_assert!(since(0.0).filter(|it| it.workload == entry.workload).count() <= per_workload);
             prop_assert!(since(HOUR - 1.0).count() <= per_hour);
-            prop_assert!(since(29.0 * MINUTE).all(|it| format!("{}+", it.uid) != entry.uid));
+            prop_assert!(since(29.0 * MINUTE).all(|it| it.uid.clone() + "+" != entry.uid));
         }
         evictions.set(evictions.get() + evicted.len());
         Ok(())
