@@ -2,7 +2,10 @@
 //!
 //! `cargo bench --bench filter [-- NODES]`. Each node has 30 pods, each workload 10
 //! replicas and a full week of history. The cluster is measured twice: at a usual load,
-//! and so hot that the quick screen can clear almost no node.
+//! and so hot that the quick screen can clear almost no node. Then moves are planned.
+
+#[path = "filter/planning.rs"]
+mod planning;
 
 use std::f64::consts::TAU;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -33,7 +36,7 @@ fn main() -> anyhow::Result<()> {
     let pods = nodes * PODS_A_NODE;
     println!("{nodes} nodes, {pods} pods, {} workloads", pods / REPLICAS);
     for load in [0.5, 0.8] {
-        let mut cluster = Cluster::new(nodes, load)?;
+        let mut cluster = Cluster::new(nodes, load, Settings::default())?;
         println!("\nmean load {:.0}%", 100.0 * load);
         let lists = cluster.usage_lists();
         let round = |live: &Live| {
@@ -49,6 +52,23 @@ fn main() -> anyhow::Result<()> {
             cluster.measure(offered, "alone", rest)?;
             cluster.measure(offered, "during usage rounds", round)?;
         }
+    }
+    for load in [0.3, 0.8] {
+        let moves = planning::settings();
+        let mut cluster = Cluster::new(
+            nodes,
+            load,
+            Settings {
+                moves,
+                ..Settings::default()
+            },
+        )?;
+        println!("\nmean load {:.0}%, with moves on", 100.0 * load);
+        let [nodes, pods] = cluster
+            .usage_lists()
+            .map(|it| it.replace("STAMP", &Timestamp::now().to_string()));
+        usage::take_round(&cluster.live, Ok(nodes), Ok(pods))?;
+        planning::measure(&mut cluster.live.engine.lock(), cluster.live.clock.now());
     }
     // Only Linux has this file.
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
@@ -94,17 +114,22 @@ struct Cluster {
 }
 
 impl Cluster {
-    fn new(count: usize, load: f64) -> anyhow::Result<Self> {
+    fn new(count: usize, load: f64, settings: Settings) -> anyhow::Result<Self> {
         let (clock, mut rng) = (Clock { scale: 1.0 }, Pcg64Mcg::seed_from_u64(1));
         let start = clock.now() - WEEK as f64 * BUCKET;
-        let mut engine = Engine::new(Settings::default());
+        let mut engine = Engine::new(settings);
         let nodes: Vec<_> = (0..count)
             .map(|it| format!("ip-10-0-{it}.eu-west-1.compute.internal"))
             .collect();
         for (index, name) in nodes.iter().enumerate() {
             let zone = Some(format!("zone-{}", index % 3));
+            let labels = [
+                (planning::HOST.into(), name.clone()),
+                (planning::ZONE.into(), format!("zone-{}", index % 3)),
+            ];
             engine.set_node(
                 Node {
+                    labels: labels.into(),
                     zone,
                     ..Node::new(name, NODE)
                 },
@@ -135,7 +160,12 @@ impl Cluster {
                     patterns[workload].mean,
                 )
             };
-            engine.set_pod(&pod, &nodes[hosts[index]], LONG_AGO, now)
+            engine.set_pod(
+                &planning::with_rules(pod, workload),
+                &nodes[hosts[index]],
+                LONG_AGO,
+                now,
+            )
         };
         let firsts: Vec<_> = (0..hosts.len())
             .step_by(REPLICAS)

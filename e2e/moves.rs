@@ -36,13 +36,22 @@ impl Stage {
     fn new(pools: &[(&str, usize)], moves: Value) -> Self {
         let cluster = Cluster::start();
         // Rights to evict and to taint, so that only Plimsoll's own restraint is tested.
-        let values = ["template", RELEASE, CHART, "--kube-version=1.34.0", "--set=moves.rebalance=on,moves.consolidate=true"];
+        let values = [
+            "template",
+            RELEASE,
+            CHART,
+            "--kube-version=1.34.0",
+            "--set=moves.rebalance=on,moves.consolidate=true",
+        ];
         let rendered = documents(&output_of(helm().args(values)));
         let rules = &of_kind(&rendered, "ClusterRole")["rules"];
         (cluster.api).patch(&format!("{ROLES}/{RELEASE}"), &json!({"rules": rules}));
 
         let controllers = cluster.controllers(CONTROLLERS);
-        let groups: Vec<_> = pools.iter().map(|&(name, count)| pool(name, count)).collect();
+        let groups: Vec<_> = pools
+            .iter()
+            .map(|&(name, count)| pool(name, count))
+            .collect();
         let (emulator, script) = cluster.emulate_scripted(&groups);
         let options = ServeOptions {
             config: json!({"moves": moves}),
@@ -52,14 +61,22 @@ impl Stage {
         };
         let plimsoll = cluster.serve(&options);
         let scheduler = cluster.scheduler(plimsoll_config(&plimsoll.url));
-        let stage = Self { plimsoll, options, script, _processes: (controllers, scheduler, emulator), cluster };
+        let stage = Self {
+            plimsoll,
+            options,
+            script,
+            _processes: (controllers, scheduler, emulator),
+            cluster,
+        };
         stage.pause(Some("all"));
         stage
     }
 
     fn pause(&self, value: Option<&str>) {
         let labels = json!({"metadata": {"labels": {"plimsoll.dev/pause-moves": value}}});
-        self.cluster.api.patch("/api/v1/namespaces/kube-system", &labels);
+        self.cluster
+            .api
+            .patch("/api/v1/namespaces/kube-system", &labels);
     }
 
     /// Starts the pods of a ReplicaSet or StatefulSet on these nodes. It then adopts them.
@@ -71,7 +88,11 @@ impl Stage {
             let pod = template.clone().on(node).with("metadata.labels.app", app);
             api.create(&pod.with("metadata.name", format!("{app}-{index}")));
         }
-        wait_until("the pods to run", || self.pods(app).iter().all(|it| it["status"]["phase"] == "Running"));
+        wait_until("the pods to run", || {
+            self.pods(app)
+                .iter()
+                .all(|it| it["status"]["phase"] == "Running")
+        });
         let owner = replicated(kind, &template, nodes.len());
         match kind {
             "StatefulSet" => api.create(&owner.with("spec.updateStrategy.type", "OnDelete")),
@@ -85,7 +106,9 @@ impl Stage {
 
     /// A pod with no owner, which never moves.
     fn ballast(&self, node: &str, cpu: &str) -> Value {
-        self.cluster.api.create(&using(&format!("ballast-{node}"), cpu).on(node))
+        self.cluster
+            .api
+            .create(&using(&format!("ballast-{node}"), cpu).on(node))
     }
 
     fn budget(&self, app: &str, most_unavailable: usize) -> Value {
@@ -107,7 +130,12 @@ impl Stage {
     }
 
     fn nodes_of(&self, app: &str) -> Vec<String> {
-        let node = |pod: Value| pod["spec"]["nodeName"].as_str().unwrap_or("none").to_owned();
+        let node = |pod: Value| {
+            pod["spec"]["nodeName"]
+                .as_str()
+                .unwrap_or("none")
+                .to_owned()
+        };
         let mut nodes: Vec<_> = self.pods(app).into_iter().map(node).collect();
         nodes.sort();
         nodes
@@ -163,7 +191,16 @@ fn on() -> Value {
 
 #[test]
 fn hot_nodes_are_relieved_only_where_that_is_legal_and_helps() {
-    let pools = [("silent", 3), ("spike", 2), ("cache", 2), ("steer", 2), ("big", 2), ("anti", 2), ("rules", 3), ("budget", 5)];
+    let pools = [
+        ("silent", 3),
+        ("spike", 2),
+        ("cache", 2),
+        ("steer", 2),
+        ("big", 2),
+        ("anti", 2),
+        ("rules", 3),
+        ("budget", 5),
+    ];
     let stage = Stage::new(&pools, on());
     let api = &stage.cluster.api;
 
@@ -180,23 +217,37 @@ fn hot_nodes_are_relieved_only_where_that_is_legal_and_helps() {
     stage.replicas("steady", "3", &["spike-0"]);
 
     api.create(&using("rest", "100m").using("100m", "7373Mi").on("cache-0"));
-    stage.own("ReplicaSet", &using("cache", "100m").using("100m", "20Gi"), &["cache-0"]);
+    stage.own(
+        "ReplicaSet",
+        &using("cache", "100m").using("100m", "20Gi"),
+        &["cache-0"],
+    );
 
     // By requests, the scheduler would send it straight back.
     stage.ballast("steer-0", "5200m");
-    api.create(&using("greedy", "1600m").requesting("4800m", "16Gi").on("steer-1"));
+    api.create(
+        &using("greedy", "1600m")
+            .requesting("4800m", "16Gi")
+            .on("steer-1"),
+    );
     stage.replicas("boomerang", "2", &["steer-0"]);
 
     stage.replicas("giant", "7500m", &["big-0"]);
 
     let apart = json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "twin"}}}]);
-    let twin = using("twin", "2500m").with("spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution", apart);
+    let twin = using("twin", "2500m").with(
+        "spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution",
+        apart,
+    );
     stage.own("ReplicaSet", &twin, &["anti-0", "anti-1"]);
     stage.replicas("free", "1500m", &["anti-0"]);
     stage.ballast("anti-0", "3800m");
 
     // One idle node is tainted, and the volume cannot be reached from the other.
-    api.patch(&format!("{NODES}/rules-1"), &json!({"spec": {"taints": [{"key": "team", "effect": "NoSchedule"}]}}));
+    api.patch(
+        &format!("{NODES}/rules-1"),
+        &json!({"spec": {"taints": [{"key": "team", "effect": "NoSchedule"}]}}),
+    );
     let size = json!({"storage": "1Gi"});
     let reach = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": ["rules-0", "rules-1"]});
     api.create(&json!({
@@ -211,10 +262,22 @@ fn hot_nodes_are_relieved_only_where_that_is_legal_and_helps() {
         "spec": {"volumeName": "disk", "accessModes": ["ReadWriteOnce"], "resources": {"requests": size}},
     }));
     let disk = json!([{"name": "disk", "persistentVolumeClaim": {"claimName": "disk"}}]);
-    stage.own("ReplicaSet", &using("stored", "3").with("spec.volumes", disk), &["rules-0"]);
+    stage.own(
+        "ReplicaSet",
+        &using("stored", "3").with("spec.volumes", disk),
+        &["rules-0"],
+    );
     let marked = json!({"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}});
-    stage.own("ReplicaSet", &using("marked", "2500m").merged(&marked), &["rules-0"]);
-    stage.own("ReplicaSet", &using("foreign", "2400m").with("spec.schedulerName", "other"), &["rules-0"]);
+    stage.own(
+        "ReplicaSet",
+        &using("marked", "2500m").merged(&marked),
+        &["rules-0"],
+    );
+    stage.own(
+        "ReplicaSet",
+        &using("foreign", "2400m").with("spec.schedulerName", "other"),
+        &["rules-0"],
+    );
 
     let budget = stage.budget("guarded", 0);
     stage.ballast("budget-0", "7");
@@ -259,7 +322,10 @@ fn hot_nodes_are_relieved_only_where_that_is_legal_and_helps() {
 
 #[test]
 fn shadow_mode_only_records_and_blindness_stops_evictions() {
-    let mut stage = Stage::new(&[("hot", 2), ("idle", 2)], json!({"consolidate": true, "coolDown": "10m"}));
+    let mut stage = Stage::new(
+        &[("hot", 2), ("idle", 2)],
+        json!({"consolidate": true, "coolDown": "10m"}),
+    );
     let api = stage.cluster.api.clone();
     stage.ballast("hot-0", "4800m");
     stage.ballast("hot-1", "1");
@@ -269,13 +335,27 @@ fn shadow_mode_only_records_and_blindness_stops_evictions() {
     stage.let_rounds_pass();
     let versions = || {
         let objects = [api.list(&pods_in("default")), api.list(NODES)].concat();
-        let version = |it: &Value| [&it["metadata"]["uid"], &it["metadata"]["labels"], &it["metadata"]["annotations"], &it["spec"]].map(Value::to_string);
+        let version = |it: &Value| {
+            [
+                &it["metadata"]["uid"],
+                &it["metadata"]["labels"],
+                &it["metadata"]["annotations"],
+                &it["spec"],
+            ]
+            .map(Value::to_string)
+        };
         objects.iter().map(version).collect::<BTreeSet<_>>()
     };
     let before = versions();
     stage.pause(None);
-    assert_eq!(stage.await_moves("hot", "Shadow", 1)[0]["spec"]["destination"], "hot-1");
-    assert_eq!(stage.await_moves("idle", "Shadow", 1)[0]["spec"]["reason"], "Consolidation");
+    assert_eq!(
+        stage.await_moves("hot", "Shadow", 1)[0]["spec"]["destination"],
+        "hot-1"
+    );
+    assert_eq!(
+        stage.await_moves("idle", "Shadow", 1)[0]["spec"]["reason"],
+        "Consolidation"
+    );
     wait_until("an event", || {
         let events = api.list("/api/v1/namespaces/default/events");
         events.iter().any(|it| it["reason"] == "WouldMove")
@@ -285,7 +365,9 @@ fn shadow_mode_only_records_and_blindness_stops_evictions() {
 
     stage.plimsoll.process.kill();
     let mut frozen = None;
-    stage.script.edit(move |item| item["timestamp"] = frozen.get_or_insert(item["timestamp"].clone()).clone());
+    stage.script.edit(move |item| {
+        item["timestamp"] = frozen.get_or_insert(item["timestamp"].clone()).clone()
+    });
     stage.options.config = json!({"moves": on()});
     stage.plimsoll = stage.cluster.serve(&stage.options);
     stage.let_rounds_pass();
@@ -299,8 +381,11 @@ fn shadow_mode_only_records_and_blindness_stops_evictions() {
 
 #[test]
 fn a_node_is_emptied_only_if_all_its_pods_can_leave_and_is_given_back() {
-    let settings = on().merged(&json!({"consolidate": true, "coolDown": "10m"}));
-    let mut stage = Stage::new(&[("fold", 2), ("stay", 3), ("held", 2)], settings);
+    let settings = on().merged(&json!({"consolidate": true, "coolDown": "5m"}));
+    let mut stage = Stage::new(
+        &[("fold", 2), ("stay", 3), ("held", 2), ("rest", 2)],
+        settings,
+    );
     let api = stage.cluster.api.clone();
     let host = stage.ballast("fold-0", "2");
     stage.replicas("folded", "1", &["fold-1"; 2]);
@@ -308,8 +393,15 @@ fn a_node_is_emptied_only_if_all_its_pods_can_leave_and_is_given_back() {
     for node in ["stay-0", "stay-1"] {
         api.create(&using(node, "2").using("2", "14Gi").on(node));
     }
-    stage.own("ReplicaSet", &using("large", "500m").using("500m", "20Gi"), &["stay-2"]);
+    stage.own(
+        "ReplicaSet",
+        &using("large", "500m").using("500m", "20Gi"),
+        &["stay-2"],
+    );
     stage.replicas("little", "600m", &["stay-2"]);
+
+    stage.ballast("rest-0", "2");
+    stage.replicas("resting", "1", &["rest-1"]);
 
     stage.ballast("held-0", "2");
     stage.budget("guarded", 0);
@@ -319,23 +411,27 @@ fn a_node_is_emptied_only_if_all_its_pods_can_leave_and_is_given_back() {
     stage.pause(None);
 
     stage.await_moves("fold", "Succeeded", 2);
+    stage.await_moves("rest", "Succeeded", 1);
     stage.await_moves("held", "Cancelled", 2);
     assert_eq!(stage.nodes_of("folded"), ["fold-0"; 2]);
     wait_until("the taint", || stage.is_tainted("fold-1"));
     let newcomer = using("newcomer", "100m").with("spec.nodeSelector.pool", "fold");
     assert_eq!(api.place(&newcomer), "fold-0");
     stage.let_rounds_pass();
-    assert_eq!((stage.moves("stay").len(), stage.evictions()), (0, 2.0));
+    assert_eq!((stage.moves("stay").len(), stage.evictions()), (0, 3.0));
     assert!(stage.plimsoll.metric("saved_node_hours_total", &[]) > 0.0);
 
     stage.set_cpu(&host, "5800m");
     wait_until("the node to be given back", || !stage.is_tainted("fold-1"));
-    wait_until("a pod to move back", || stage.nodes_of("folded").contains(&"fold-1".into()));
-    stage.set_cpu(&host, "500m");
-    wait_until("the node to be emptied again", || stage.is_tainted("fold-1"));
-    stage.plimsoll.await_polls(2);
+    wait_until("a pod to move back", || {
+        stage.nodes_of("folded").contains(&"fold-1".into())
+    });
+    assert!(stage.is_tainted("rest-1"));
     stage.plimsoll.process.terminate();
-    assert!(!stage.is_tainted("fold-1"), "a Plimsoll that stops leaves no taint");
+    assert!(
+        !stage.is_tainted("rest-1"),
+        "a Plimsoll that stops leaves no taint"
+    );
 }
 
 #[test]
@@ -349,30 +445,47 @@ fn a_move_outlives_its_leader_and_never_takes_a_newer_pod_of_its_name() {
     });
     api.create(&lease);
     stage.plimsoll.process.kill();
-    stage.options.config["replicas"] = json!({"namespace": RELEASE, "selector": "none=none", "schedulerLease": RELEASE});
+    stage.options.config["replicas"] =
+        json!({"namespace": RELEASE, "selector": "none=none", "schedulerLease": RELEASE});
     let replica = |name: &str, port| {
         let arguments = vec![format!("--pod-name={name}")];
-        stage.cluster.serve(&ServeOptions { arguments, port, ..stage.options.clone() })
+        stage.cluster.serve(&ServeOptions {
+            arguments,
+            port,
+            ..stage.options.clone()
+        })
     };
     let two = replica("two", ServeOptions::default().port);
     stage.plimsoll = replica("one", stage.options.port);
     let hand_over = |to: &str, from: &Plimsoll, next: &Plimsoll| {
-        api.patch(&path_of(&lease), &json!({"spec": {"holderIdentity": format!("{to}_1")}}));
-        wait_until("the lease to pass", || from.metric("moves_open", &[]) == 0.0 && next.metric("leader", &[]) == 1.0);
+        api.patch(
+            &path_of(&lease),
+            &json!({"spec": {"holderIdentity": format!("{to}_1")}}),
+        );
+        wait_until("the lease to pass", || {
+            from.metric("moves_open", &[]) == 0.0 && next.metric("leader", &[]) == 1.0
+        });
         next.await_more(1, "evictions_total", &["refused"]);
     };
 
+    let small = |index: usize| {
+        let pod = using(&format!("small-{index}"), "100m").on("lead-1");
+        pod.merged(&json!({"metadata": {"labels": {"plimsoll.dev/workload": "small"}}}))
+    };
+    api.create(&small(0));
     let budget = stage.budget("web", 0);
     stage.ballast("lead-0", "4800m");
     stage.replicas("web", "3", &["lead-0"]);
+    stage.let_rounds_pass();
     stage.pause(None);
-    stage.plimsoll.await_more(1, "evictions_total", &["refused"]);
+    stage
+        .plimsoll
+        .await_more(1, "evictions_total", &["refused"]);
     assert_eq!(two.metric("evictions_total", &[]), 0.0);
-    let bound: Vec<_> = (0..5).map(|it| using(&format!("new-{it}"), "100m").on("lead-1")).collect();
-    api.create_all(&bound);
+    api.create_all(&[1, 2, 3, 4, 5].map(small));
     hand_over("two", &stage.plimsoll, &two);
-    // The five, and the room that is held.
-    assert_eq!(two.get("/status").json()["nodes"][1]["pods"], 6);
+    // The five that have just been bound, the one before them, and the room that is held.
+    assert_eq!(two.get("/status").json()["nodes"][1]["pods"], 7);
     hand_over("one", &two, &stage.plimsoll);
     api.patch(&path_of(&budget), &json!({"spec": {"maxUnavailable": 1}}));
     stage.await_moves("lead", "Succeeded", 1);
@@ -386,11 +499,22 @@ fn a_move_outlives_its_leader_and_never_takes_a_newer_pod_of_its_name() {
     api.delete(&format!("{}/db-0", pods_in("default")));
     stage.await_moves("name", "Cancelled", 1);
     api.delete(&path_of(&budget));
-    wait_until("db-0 to be made again", || stage.nodes_of("db") == ["name-1"]);
+    wait_until("db-0 to be made again", || {
+        stage.nodes_of("db") == ["name-1"]
+    });
     // As if the request had been on its way all along.
     let late = RUNTIME.block_on(async {
-        let client = connect(Some(&stage.cluster.accounts().plimsoll)).await.unwrap();
-        eviction::evict(&client, "default", "db-0", chosen["spec"]["podUid"].as_str().unwrap(), false).await
+        let client = connect(Some(&stage.cluster.accounts().plimsoll))
+            .await
+            .unwrap();
+        eviction::evict(
+            &client,
+            "default",
+            "db-0",
+            chosen["spec"]["podUid"].as_str().unwrap(),
+            false,
+        )
+        .await
     });
     assert!(matches!(late, Answer::Hopeless(_)), "{late:?}");
     assert!(stage.pods("db")[0]["metadata"]["deletionTimestamp"].is_null());

@@ -287,7 +287,9 @@ fn recount(trace: &Trace, fleet: &Fleet, events: &[Event]) -> [f64; 4] {
         while let Some(event) = events.next_if(|event| event.time <= step as f64 * 300.0) {
             match event.kind {
                 EventKind::Place => assert_eq!(placed.insert(event.pod, event.node), None),
-                EventKind::End => assert_eq!(placed.remove(&event.pod), Some(event.node)),
+                EventKind::End | EventKind::Evict => {
+                    assert_eq!(placed.remove(&event.pod), Some(event.node))
+                }
             }
         }
         let mut nodes = BTreeMap::<NodeId, [Resources; 2]>::new();

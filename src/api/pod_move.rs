@@ -9,9 +9,16 @@ use crate::engine::moves::{Phase, Reason, Replacement};
 
 /// The record of one move, written by Plimsoll before it evicts. Delete it to cancel the move.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, CustomResource)]
-#[kube(group = "plimsoll.dev", version = "v1alpha1", kind = "PodMove", namespaced)]
+#[kube(
+    group = "plimsoll.dev",
+    version = "v1alpha1",
+    kind = "PodMove",
+    namespaced
+)]
 #[kube(status = "PodMoveStatus", category = "plimsoll")]
-#[kube(doc = "The record of one move, written by Plimsoll before it evicts. Delete it to cancel the move.")]
+#[kube(
+    doc = "The record of one move, written by Plimsoll before it evicts. Delete it to cancel the move."
+)]
 #[kube(
     printcolumn = r#"{"name": "Pod", "type": "string", "jsonPath": ".spec.pod"}"#,
     printcolumn = r#"{"name": "Reason", "type": "string", "jsonPath": ".spec.reason"}"#,

@@ -244,7 +244,11 @@ impl Serve {
             live.clone(),
             self.usage_interval,
         ));
-        tasks.spawn(controller::moves::run(client.clone(), live.clone(), self.usage_interval));
+        tasks.spawn(controller::moves::run(
+            client.clone(),
+            live.clone(),
+            self.usage_interval,
+        ));
         if let Some(folder) = folder {
             tasks.spawn(
                 folder

@@ -85,7 +85,12 @@ fn describe_moves(moves: &reports::MovesReport) -> Vec<String> {
         Mode::Shadow => "Moves are in shadow mode: see `kubectl get podmoves -A`.".into(),
         Mode::On => format!("Moves are on, with {} under way.", moves.under_way),
     }];
-    lines.extend(moves.problem.iter().map(|it| format!("They are held up: {it}")));
+    lines.extend(
+        moves
+            .problem
+            .iter()
+            .map(|it| format!("They are held up: {it}")),
+    );
     lines.extend(moves.stuck.iter().map(|it| format!("Node {it}.")));
     let (savings, advice) = (moves.savings, &moves.advice);
     if savings.node_hours > 0.0 {
@@ -95,10 +100,29 @@ fn describe_moves(moves: &reports::MovesReport) -> Vec<String> {
         ));
     }
     if advice.nodes_freed > 0 {
-        let amounts = |it: Resources| format!("{:.0}m {:.0}Mi", (it.cpu * 1e3).ceil(), (it.memory / MIB).ceil());
-        let row = |it: &Oversized| vec![it.workload.clone(), it.pods.to_string(), amounts(it.request), amounts(it.suggested)];
-        let rows = table(&["WORKLOAD", "PODS", "REQUESTS", "WOULD DO"], advice.workloads.iter().map(row));
-        lines.push(format!("Nodes that smaller requests would free: {}.\n\n{rows}", advice.nodes_freed));
+        let amounts = |it: Resources| {
+            format!(
+                "{:.0}m {:.0}Mi",
+                (it.cpu * 1e3).ceil(),
+                (it.memory / MIB).ceil()
+            )
+        };
+        let row = |it: &Oversized| {
+            vec![
+                it.workload.clone(),
+                it.pods.to_string(),
+                amounts(it.request),
+                amounts(it.suggested),
+            ]
+        };
+        let rows = table(
+            &["WORKLOAD", "PODS", "REQUESTS", "WOULD DO"],
+            advice.workloads.iter().map(row),
+        );
+        lines.push(format!(
+            "Nodes that smaller requests would free: {}.\n\n{rows}",
+            advice.nodes_freed
+        ));
     }
     lines
 }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use k8s_openapi::api::core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, Taint};
+use k8s_openapi::api::core::v1::{
+    Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, Taint,
+};
 use kube::api::{
     ApiResource, DeleteParams, DynamicObject, EvictParams, GroupVersionKind, ListParams, Patch,
     PatchParams, Preconditions,
@@ -32,7 +34,13 @@ pub fn refusal(error: &anyhow::Error) -> Option<(u16, &str)> {
 }
 
 /// Evicts the pod with this UID and no other, if its disruption budget allows.
-pub async fn evict(client: &Client, namespace: &str, name: &str, uid: &str, dry_run: bool) -> Answer {
+pub async fn evict(
+    client: &Client,
+    namespace: &str,
+    name: &str,
+    uid: &str,
+    dry_run: bool,
+) -> Answer {
     let options = DeleteParams {
         dry_run,
         preconditions: Some(Preconditions {
@@ -65,7 +73,11 @@ pub async fn evict(client: &Client, namespace: &str, name: &str, uid: &str, dry_
 pub async fn check_owner(client: &Client, entry: &Move, settings: &Settings) -> anyhow::Result<()> {
     let controller = entry.controller();
     let (kind, name) = controller.split_once('/').context("it has no controller")?;
-    let group = if kind == "ReplicationController" { "" } else { "apps" };
+    let group = if kind == "ReplicationController" {
+        ""
+    } else {
+        "apps"
+    };
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
     let namespace = &entry.workload.namespace;
     let owners = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
@@ -73,7 +85,9 @@ pub async fn check_owner(client: &Client, entry: &Move, settings: &Settings) -> 
     let owner = owner.filter(|it| it.metadata.deletion_timestamp.is_none());
     let owner = owner.with_context(|| format!("{controller} is gone"))?.data;
     let (template, status) = (&owner["spec"]["template"]["spec"], &owner["status"]);
-    let is_ours = template["schedulerName"].as_str().is_some_and(|it| settings.is_ours(it));
+    let is_ours = template["schedulerName"]
+        .as_str()
+        .is_some_and(|it| settings.is_ours(it));
     ensure!(
         is_ours && template["nodeName"].is_null(),
         "Plimsoll would not place the next pod of {controller}"
@@ -86,12 +100,19 @@ pub async fn check_owner(client: &Client, entry: &Move, settings: &Settings) -> 
     Ok(())
 }
 
-pub async fn volume_rules(client: &Client, namespace: &str, claims: &[String]) -> anyhow::Result<Vec<VolumeRule>> {
+pub async fn volume_rules(
+    client: &Client,
+    namespace: &str,
+    claims: &[String],
+) -> anyhow::Result<Vec<VolumeRule>> {
     let in_namespace = Api::<PersistentVolumeClaim>::namespaced(client.clone(), namespace);
     let volumes = Api::<PersistentVolume>::all(client.clone());
     let mut rules = Vec::new();
     for claim in claims {
-        let volume = timely(in_namespace.get(claim)).await?.spec.and_then(|it| it.volume_name);
+        let volume = timely(in_namespace.get(claim))
+            .await?
+            .spec
+            .and_then(|it| it.volume_name);
         let volume = volume.with_context(|| format!("claim {namespace}/{claim} is not bound"))?;
         rules.extend(convert::volume_rules(&timely(volumes.get(&volume)).await?));
     }

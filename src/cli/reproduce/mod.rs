@@ -1,6 +1,7 @@
 //! `plimsoll reproduce`: one file a paper.
 
 mod edge_suppliers;
+mod granular_consolidation;
 mod task_scheduling;
 
 use clap::Subcommand;
@@ -13,6 +14,8 @@ pub enum Paper {
     IvpfsDynaQ(task_scheduling::TaskScheduling),
     /// The scheduling half of the PSO-GA paper: the hybrid against PSO, GA and the lower bound
     DpsoGaTasks(task_scheduling::TaskScheduling),
+    /// VM consolidation with a granular network, against MAD, IQR and ATEA
+    GranularConsolidation(granular_consolidation::GranularConsolidation),
 }
 
 impl Paper {
@@ -21,6 +24,7 @@ impl Paper {
             Self::EdgeSuppliers(paper) => paper.run(),
             Self::IvpfsDynaQ(paper) => paper.run_dyna_q(),
             Self::DpsoGaTasks(paper) => paper.run_swarms(),
+            Self::GranularConsolidation(paper) => paper.run(),
         }
     }
 }

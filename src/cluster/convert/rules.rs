@@ -30,7 +30,10 @@ pub fn rules(pod: &Pod, namespace: &str) -> Rules {
     let containers = || (spec.containers.iter().flatten()).chain(&spec.init_containers);
     let ports = containers().flat_map(|it| &it.ports).map(|it| it.host_port);
     let requests = containers().map(|it| &it.resources.requests);
-    let claims = spec.volumes.iter().flat_map(|it| &it.persistent_volume_claim);
+    let claims = spec
+        .volumes
+        .iter()
+        .flat_map(|it| &it.persistent_volume_claim);
     let peer = |it: &PodTerm| PeerRule {
         pods: matchers(it, namespace),
         topology_key: it.term.topology_key.clone(),
@@ -70,7 +73,8 @@ fn anchor(pod: &Pod) -> Option<Stay> {
     let opts_out = is_safe_to_evict == Some(false) || marks.iter().any(|it| is_marked(pod, it));
     let volumes = || spec.volumes.iter();
     let has_local_data = volumes().any(|it| it.empty_dir.is_some() || it.host_path.is_some());
-    let is_unready = (pod.status.conditions.iter()).any(|it| it.kind == "Ready" && it.status != "True");
+    let is_unready =
+        (pod.status.conditions.iter()).any(|it| it.kind == "Ready" && it.status != "True");
     let anchors = [
         (owner == "DaemonSet" || owner == "Node", Stay::Resident),
         (pod.metadata.deletion_timestamp.is_some(), Stay::Leaving),
@@ -78,7 +82,10 @@ fn anchor(pod: &Pod) -> Option<Stay> {
         (!REPLACING_KINDS.contains(&owner), Stay::NoReplacement),
         (opts_out, Stay::OptedOut),
         (spec.priority >= SYSTEM_CRITICAL, Stay::Critical),
-        (has_local_data && is_safe_to_evict.is_none(), Stay::LocalStorage),
+        (
+            has_local_data && is_safe_to_evict.is_none(),
+            Stay::LocalStorage,
+        ),
         (is_unverifiable(pod), Stay::Unverifiable),
     ];
     let first = anchors.into_iter().find(|(holds, _)| *holds);
@@ -87,8 +94,14 @@ fn anchor(pod: &Pod) -> Option<Stay> {
 
 fn is_unverifiable(pod: &Pod) -> bool {
     let spec = &pod.spec;
-    let nodes = spec.affinity.as_ref().and_then(|it| it.node_affinity.as_ref());
-    let required = nodes.and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref());
+    let nodes = spec
+        .affinity
+        .as_ref()
+        .and_then(|it| it.node_affinity.as_ref());
+    let required = nodes.and_then(|it| {
+        it.required_during_scheduling_ignored_during_execution
+            .as_ref()
+    });
     let mut node_terms = required.iter().flat_map(|it| &it.node_selector_terms);
     // Namespaces are not watched. Taking such a term to cover all is safe only if it repels.
     let picks_namespaces = |term: &PodAffinityTerm| {
@@ -107,7 +120,10 @@ fn spread(constraint: &SpreadConstraint, pod: &Pod) -> SpreadRule {
         operator: Operator::In,
         values: Vec::new(),
     }]);
-    let mut selector = constraint.label_selector.as_ref().map_or(nothing, label_selector);
+    let mut selector = constraint
+        .label_selector
+        .as_ref()
+        .map_or(nothing, label_selector);
     let own = |key: &String| Some(Requirement::equals(key, pod.labels().get(key)?));
     (selector.0).extend(constraint.match_label_keys.iter().filter_map(own));
     SpreadRule {
@@ -133,10 +149,8 @@ fn other_amounts<'a>(lists: impl IntoIterator<Item = &'a Amounts>) -> BTreeMap<S
 }
 
 pub fn node_rules(node: &Node) -> NodeRules {
-    let conditions = &node.status.conditions;
     NodeRules {
         other_allocatable: other_amounts([&node.status.allocatable]),
-        is_unready: (conditions.iter()).any(|it| it.kind == "Ready" && it.status != "True"),
         is_undisruptable: is_marked(node, NO_MOVE) || is_marked(node, DO_NOT_DISRUPT),
         is_kept: is_marked(node, SCALE_DOWN_DISABLED),
     }
@@ -146,7 +160,12 @@ pub fn node_rules(node: &Node) -> NodeRules {
 pub fn volume_rules(volume: &PersistentVolume) -> Vec<VolumeRule> {
     let spec = volume.spec.as_ref();
     let required = spec.and_then(|it| it.node_affinity.as_ref()?.required.as_ref());
-    let affinity = required.map(|it| it.node_selector_terms.iter().filter_map(node_term).collect());
+    let affinity = required.map(|it| {
+        it.node_selector_terms
+            .iter()
+            .filter_map(node_term)
+            .collect()
+    });
     let labelled = volume.labels().iter().filter_map(|(key, places)| {
         let level = (key.strip_prefix("topology.kubernetes.io/"))
             .or(key.strip_prefix("failure-domain.beta.kubernetes.io/"))?;
@@ -179,22 +198,59 @@ mod tests {
             )))
         };
         let scratch = "volumes: [{emptyDir: {}}]";
-        let (safe, not_safe) = (format!("{SAFE_TO_EVICT}: 'true'"), format!("{SAFE_TO_EVICT}: 'false'"));
+        let (safe, not_safe) = (
+            format!("{SAFE_TO_EVICT}: 'true'"),
+            format!("{SAFE_TO_EVICT}: 'false'"),
+        );
         for (kind, annotations, spec, expected) in [
             ("ReplicaSet", "", "", None),
             ("DaemonSet", "", "", Some(Stay::Resident)),
             ("Job", &safe, "", Some(Stay::NoReplacement)),
             ("StatefulSet", &not_safe, "", Some(Stay::OptedOut)),
-            ("ReplicaSet", "karpenter.sh/do-not-disrupt: 30m", "", Some(Stay::OptedOut)),
-            ("ReplicaSet", "karpenter.sh/do-not-disrupt: 'false'", "", None),
-            ("ReplicaSet", &format!("{PREFER_NO_EVICTION}: ''"), "", Some(Stay::OptedOut)),
-            ("ReplicaSet", "plimsoll.dev/no-move: 'true'", "", Some(Stay::OptedOut)),
-            ("ReplicaSet", "", "priority: 2000000000", Some(Stay::Critical)),
+            (
+                "ReplicaSet",
+                "karpenter.sh/do-not-disrupt: 30m",
+                "",
+                Some(Stay::OptedOut),
+            ),
+            (
+                "ReplicaSet",
+                "karpenter.sh/do-not-disrupt: 'false'",
+                "",
+                None,
+            ),
+            (
+                "ReplicaSet",
+                &format!("{PREFER_NO_EVICTION}: ''"),
+                "",
+                Some(Stay::OptedOut),
+            ),
+            (
+                "ReplicaSet",
+                "plimsoll.dev/no-move: 'true'",
+                "",
+                Some(Stay::OptedOut),
+            ),
+            (
+                "ReplicaSet",
+                "",
+                "priority: 2000000000",
+                Some(Stay::Critical),
+            ),
             ("ReplicaSet", "", scratch, Some(Stay::LocalStorage)),
             ("ReplicaSet", &safe, scratch, None),
-            ("ReplicaSet", "", "resourceClaims: [{name: gpu}]", Some(Stay::Unverifiable)),
+            (
+                "ReplicaSet",
+                "",
+                "resourceClaims: [{name: gpu}]",
+                Some(Stay::Unverifiable),
+            ),
         ] {
-            assert_eq!(anchor_of(kind, annotations, spec), expected, "{kind} {annotations} {spec}");
+            assert_eq!(
+                anchor_of(kind, annotations, spec),
+                expected,
+                "{kind} {annotations} {spec}"
+            );
         }
     }
 

@@ -96,9 +96,17 @@ impl Term {
         self.note_problem(None);
         loop {
             time::sleep(tick).await;
-            block_in_place(|| moves::follow(&mut self.live.engine.lock(), self.now()));
             let is_new_round = self.is_new_round();
-            let planned = if is_new_round { self.plan().await } else { Ok(()) };
+            // Or a process that has just started would cancel the moves that it took over as unmeasured.
+            if self.polls == [0; 2] {
+                continue;
+            }
+            block_in_place(|| moves::follow(&mut self.live.engine.lock(), self.now()));
+            let planned = if is_new_round {
+                self.plan().await
+            } else {
+                Ok(())
+            };
             let written = self.write_changes().await;
             let result = planned.and(written).and(self.evict_due().await);
             let open = self.live.engine.lock().open_moves().count();
@@ -119,7 +127,11 @@ impl Term {
 
     fn note_problem(&self, error: Option<anyhow::Error>) {
         let problem = error.map(|error| format!("{error:#}"));
-        self.live.metrics.moves.errors.inc_by(problem.is_some().into());
+        self.live
+            .metrics
+            .moves
+            .errors
+            .inc_by(problem.is_some().into());
         let before = std::mem::replace(&mut self.live.moves.lock().problem, problem.clone());
         if let Some(error) = problem.filter(|it| Some(it) != before.as_ref()) {
             tracing::warn!(error, "moves are held up; placement goes on");
@@ -135,7 +147,13 @@ impl Term {
     }
 
     fn is_new_round(&mut self) -> bool {
-        let count = |outcome| self.live.metrics.usage_polls.with_label_values(&[outcome]).get();
+        let count = |outcome| {
+            self.live
+                .metrics
+                .usage_polls
+                .with_label_values(&[outcome])
+                .get()
+        };
         let polls = ["ok", "failed"].map(count);
         let before = std::mem::replace(&mut self.polls, polls);
         if polls != before {
@@ -187,7 +205,8 @@ impl Term {
         let changes = self.live.engine.lock().take_move_changes();
         for mut entry in changes {
             if entry.phase == Phase::Shadow
-                && let Err(error) = eviction::check_owner(&self.client, &entry, &self.settings).await
+                && let Err(error) =
+                    eviction::check_owner(&self.client, &entry, &self.settings).await
             {
                 (entry.phase, entry.note) = (Phase::Cancelled, format!("{error:#}"));
             }
@@ -199,7 +218,9 @@ impl Term {
             match self.records.write(&entry).await {
                 Ok(Written::Yes) => continue,
                 Ok(Written::Deleted) => self.call_off(&uid, "its PodMove was deleted"),
-                Err(_) if tries >= MOST_TRIES && !entry.phase.is_open() => self.records.forget(&entry),
+                Err(_) if tries >= MOST_TRIES && !entry.phase.is_open() => {
+                    self.records.forget(&entry)
+                }
                 Err(error) => {
                     self.unwritten.insert(uid, (entry, tries + 1));
                     result = Err(error.context("cannot write a PodMove"));
@@ -235,8 +256,13 @@ impl Term {
     async fn vet_drains(&mut self) {
         let mut drains: Vec<_> = self.live.engine.lock().open_moves().cloned().collect();
         drains.retain(|it| it.reason == Reason::Consolidation);
-        self.vetted.retain(|uid| drains.iter().any(|it| it.uid == *uid));
-        let has_begun = |source| drains.iter().any(|it| it.source == source && it.phase != Phase::Planned);
+        self.vetted
+            .retain(|uid| drains.iter().any(|it| it.uid == *uid));
+        let has_begun = |source| {
+            drains
+                .iter()
+                .any(|it| it.source == source && it.phase != Phase::Planned)
+        };
         for entry in drains.iter().filter(|it| !has_begun(it.source.clone())) {
             if !self.vetted.insert(entry.uid.clone()) {
                 continue;
@@ -264,8 +290,16 @@ impl Term {
             Answer::Refused(_) => "refused",
             Answer::Hopeless(_) | Answer::Lost => "failed",
         };
-        self.live.metrics.moves.evictions.with_label_values(&[outcome]).inc();
-        self.live.engine.lock().finish_eviction(uid, answer, self.now());
+        self.live
+            .metrics
+            .moves
+            .evictions
+            .with_label_values(&[outcome])
+            .inc();
+        self.live
+            .engine
+            .lock()
+            .finish_eviction(uid, answer, self.now());
         written.map(drop).context("cannot write a PodMove")
     }
 

@@ -25,12 +25,34 @@ impl Publisher {
     }
 
     pub async fn change(&self, entry: &Move) {
-        let Move { pod, source, destination, phase, reason, note, .. } = entry;
+        let Move {
+            pod,
+            source,
+            destination,
+            phase,
+            reason,
+            note,
+            ..
+        } = entry;
         let namespace = &entry.workload.namespace;
-        tracing::info!(namespace, pod, source, destination, ?reason, ?phase, note, "move");
+        tracing::info!(
+            namespace,
+            pod,
+            source,
+            destination,
+            ?reason,
+            ?phase,
+            note,
+            "move"
+        );
         if !phase.is_open() {
             let labels = [reason.name(), phase.name()];
-            self.live.metrics.moves.ended.with_label_values(&labels).inc();
+            self.live
+                .metrics
+                .moves
+                .ended
+                .with_label_values(&labels)
+                .inc();
         }
         let (kind, event) = match phase {
             Phase::Shadow => (EventType::Normal, "WouldMove"),
@@ -44,7 +66,8 @@ impl Publisher {
             "{reason:?}: from {source} to {destination}, saving {:.2} of overload risk and adding {:.2}; {note}",
             entry.risk_saved, entry.risk_added
         );
-        self.event([namespace, pod, &entry.uid], kind, event, note).await;
+        self.event([namespace, pod, &entry.uid], kind, event, note)
+            .await;
     }
 
     pub async fn round(&self, round: Round) {
@@ -69,7 +92,8 @@ impl Publisher {
         for stuck in news {
             let pod = [&stuck.namespace, &stuck.pod, &stuck.uid];
             tracing::info!("{stuck}");
-            self.event(pod, EventType::Warning, "NotMoved", stuck.to_string()).await;
+            self.event(pod, EventType::Warning, "NotMoved", stuck.to_string())
+                .await;
         }
     }
 

@@ -32,7 +32,11 @@ pub enum Written {
 impl Records {
     pub fn new(client: Client, clock: Clock) -> Self {
         let names = BTreeMap::new();
-        Self { client, clock, names }
+        Self {
+            client,
+            clock,
+            names,
+        }
     }
 
     /// The recorded moves of this installation.
@@ -86,7 +90,10 @@ impl Records {
             let is_open = self.names.get(&record.spec.pod_uid) == Some(&name);
             if !is_open && changed.is_some_and(|time| self.clock.at(time) < before) {
                 let records = self.in_namespace(&record.namespace().unwrap_or_default());
-                unless_status(404, timely(records.delete(&name, &DeleteParams::default())).await)?;
+                unless_status(
+                    404,
+                    timely(records.delete(&name, &DeleteParams::default())).await,
+                )?;
             }
         }
         Ok(())
@@ -97,8 +104,11 @@ impl Records {
         let (mut records, mut params) = (Vec::new(), ListParams::default().limit(PAGE));
         loop {
             let mut page = timely(everywhere.list(&params)).await?;
-            page.items.retain(|it| settings.is_ours(&it.spec.scheduler_name));
-            page.items.iter_mut().for_each(|it| it.metadata.managed_fields = None);
+            page.items
+                .retain(|it| settings.is_ours(&it.spec.scheduler_name));
+            page.items
+                .iter_mut()
+                .for_each(|it| it.metadata.managed_fields = None);
             records.extend(page.items);
             params.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
             if params.continue_token.is_none() {

@@ -45,7 +45,6 @@ pub struct SpreadRule {
 pub struct NodeRules {
     /// Allocatable amounts other than CPU and memory, in whole units.
     pub other_allocatable: BTreeMap<String, u64>,
-    pub is_unready: bool,
     /// Marked so that no pod is moved off it.
     pub is_undisruptable: bool,
     /// Marked so that it is never emptied.

@@ -57,7 +57,11 @@ impl Advice {
             cpu.max(memory) * tally.nodes as f64
         };
         let excess = |it: &Oversized| (it.request - it.suggested) * it.pods as f64;
-        let needed = |requested| nodes_for(requested).max(nodes_for(tally.peaks) / FILL).ceil();
+        let needed = |requested| {
+            nodes_for(requested)
+                .max(nodes_for(tally.peaks) / FILL)
+                .ceil()
+        };
         let relief = |it: &Oversized| nodes_for(tally.requested - excess(it)).max(0.0).to_bits();
         let mut workloads: Vec<_> = tally.workloads.values().collect();
         if workloads.len() > NAMED {
@@ -86,7 +90,10 @@ impl Engine {
         tally.allocatable += state.node.allocatable;
         tally.requested += state.requested();
         tally.peaks += Resources::from_fn(|resource| state.outlook[resource].peak());
-        for pod in self.pods_on(state).filter(|it| it.is_tenant() && !it.is_hold()) {
+        for pod in self
+            .pods_on(state)
+            .filter(|it| it.is_tenant() && !it.is_hold())
+        {
             let suggested = Resources::from_fn(|resource| {
                 let learned = self.workloads.learned(pod.workload, resource);
                 let known = learned.filter(|it| it.buckets_seen as usize >= DAY);

@@ -34,7 +34,12 @@ impl Reason {
     ];
 
     pub fn name(self) -> &'static str {
-        ["cpu_overload", "memory_overload", "consolidation", "evacuation"][self as usize]
+        [
+            "cpu_overload",
+            "memory_overload",
+            "consolidation",
+            "evacuation",
+        ][self as usize]
     }
 
     pub(super) fn overload_of(resource: Resource) -> Self {
@@ -212,7 +217,7 @@ impl Engine {
     /// Enters a move and holds room for it. It is not reported until it is `announce`d.
     pub(super) fn open_move(&mut self, entry: Move, now: Seconds) {
         let uid = entry.uid.clone();
-        self.moves.book.open.insert(uid.clone(), entry);
+        self.moves.book.open.entry(uid.clone()).or_insert(entry);
         self.hold_room(&uid, now);
     }
 

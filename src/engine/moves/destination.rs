@@ -13,7 +13,7 @@ use crate::engine::state::{NodeId, NodeState, PodState};
 /// time that one pod takes in any cluster.
 const SAMPLE: usize = 500;
 const INSPECTED: usize = 24;
-/// Added risks this close are as good as equal.
+/// Added risks this close are as good as equal. A drain adds up many, and so is stricter.
 const TOLERANCE: f64 = 0.002;
 
 #[derive(Clone, Copy)]
@@ -51,13 +51,12 @@ impl Engine {
         safe.min_by_key(order).copied().ok_or(Stay::NoSaferNode)
     }
 
-    /// Power-aware best fit: of the nodes in use to which the pod adds at most `allowance`,
-    /// or else least, the one whose draw rises least, and then the fullest.
+    /// Power-aware best fit: of the nodes in use to which the pod adds least risk, the one
+    /// whose draw rises least, and then the fullest.
     pub(super) fn leanest_target(
         &self,
         pod: &PodState,
         share: &Share,
-        allowance: f64,
         now: Seconds,
     ) -> Result<Target, Stay> {
         let stays_cool = |state: &NodeState| {
@@ -66,7 +65,9 @@ impl Engine {
         };
         let targets = self.targets(pod, share, now, stays_cool)?;
         let least = (targets.iter().map(|it| it.added)).fold(f64::INFINITY, f64::min);
-        let safe = targets.iter().filter(|it| it.added <= allowance.max(least));
+        let safe = targets
+            .iter()
+            .filter(|it| it.added <= least + TOLERANCE / 20.0);
         let order = |target: &&Target| {
             let state = &self.nodes[target.node];
             let fullness = Reverse(self.load_with(state, share).to_bits());
@@ -112,9 +113,18 @@ impl Engine {
             has_legal_node = true;
             let load = Some(self.load_with(state, share)).filter(|load| *load <= 1.0)?;
             let guess = toll(state)? + Self::guess_added(state, share);
-            Some((guess.max(0.0).to_bits(), watts_per_core(state).to_bits(), load.to_bits(), id))
+            Some((
+                guess.max(0.0).to_bits(),
+                watts_per_core(state).to_bits(),
+                load.to_bits(),
+                id,
+            ))
         };
-        let mut found: Vec<_> = after.chain(before).filter_map(screen).take(SAMPLE).collect();
+        let mut found: Vec<_> = after
+            .chain(before)
+            .filter_map(screen)
+            .take(SAMPLE)
+            .collect();
         found.sort_unstable();
         let likeliest = found.iter().map(|&(.., id)| id);
         let mut roomy = (likeliest.filter(|&id| fence.has_room_on(&self.nodes[id]))).peekable();
@@ -149,7 +159,7 @@ impl Engine {
     /// The risk that must be saved to bring an empty node into use.
     pub(super) fn price_of_waking(&self) -> f64 {
         match self.settings.moves.consolidate {
-            true => crate::t!("WAKE", 1.0) * self.settings.moves.risk_per_node,
+            true => self.settings.moves.risk_per_node,
             false => 0.0,
         }
     }
@@ -221,6 +231,10 @@ impl Engine {
 /// What a core of load costs there: only the rise above idle on a node that is on anyway.
 pub fn watts_per_core(state: &NodeState) -> f64 {
     let watts = |load| state.node.traits.power.map_or(0.0, |it| it.watts(load));
-    let paid_anyway = if state.standing.is_in_use() { watts(0.0) } else { 0.0 };
+    let paid_anyway = if state.standing.is_in_use() {
+        watts(0.0)
+    } else {
+        0.0
+    };
     (watts(1.0) - paid_anyway).max(0.0) / state.outlook.cpu.allocatable
 }

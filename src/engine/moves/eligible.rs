@@ -39,7 +39,8 @@ impl Engine {
     /// The emptied nodes that have the taint.
     pub fn tainted_nodes(&self) -> Vec<String> {
         let states = self.nodes.listed().map(|(_, state)| state);
-        let ours = states.filter(|it| it.standing.is_set_aside == Some(true) && it.has_emptied_taint());
+        let ours =
+            states.filter(|it| it.standing.is_set_aside == Some(true) && it.has_emptied_taint());
         ours.map(|state| state.node.name.clone()).collect()
     }
 
@@ -52,7 +53,7 @@ impl Engine {
     pub(super) fn takes_moves(&self, state: &NodeState, now: Seconds) -> bool {
         let node = &state.node;
         let is_leaving = (node.taints.iter()).any(|it| LEAVING_TAINTS.contains(&&*it.key));
-        let is_sound = !(node.cordoned || node.rules.is_unready || node.traits.ailing);
+        let is_sound = !(node.cordoned || node.is_down || node.traits.ailing);
         let is_being_emptied = !state.standing.is_in_use() && state.standing.tenants > 0;
         state.is_listed
             && is_sound

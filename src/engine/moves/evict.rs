@@ -27,7 +27,9 @@ impl Engine {
     /// The UIDs of the pods whose evictions are waiting and not backing off, urgent ones first.
     pub fn due_evictions(&self, now: Seconds) -> Vec<String> {
         let is_due = |entry: &&Move| {
-            let intervals = 2u32.saturating_pow(entry.refusals.into()).min(MOST_BACK_OFF);
+            let intervals = 2u32
+                .saturating_pow(entry.refusals.into())
+                .min(MOST_BACK_OFF);
             let retry_at = entry.changed_at + f64::from(intervals) * self.settings.usage_interval;
             entry.phase == Phase::Planned && (entry.refusals == 0 || now >= retry_at)
         };
@@ -39,7 +41,8 @@ impl Engine {
     /// Whether the move is waiting, and the caps on its node and its workload let it through.
     pub fn is_its_turn(&self, uid: &str) -> bool {
         let is_next = |entry: &Move| entry.phase == Phase::Planned && !self.must_wait(entry);
-        self.settings.moves.rebalance == Mode::On && self.moves.book.open.get(uid).is_some_and(is_next)
+        self.settings.moves.rebalance == Mode::On
+            && self.moves.book.open.get(uid).is_some_and(is_next)
     }
 
     /// Checks the move against the cluster as it is now, and cancels it if it no longer holds.
@@ -108,7 +111,9 @@ impl Engine {
         if !is_part(ended) {
             return;
         }
-        let rest = self.open_moves().filter(|it| is_part(it) && it.phase == Phase::Planned);
+        let rest = self
+            .open_moves()
+            .filter(|it| is_part(it) && it.phase == Phase::Planned);
         let note = format!("the node cannot be emptied of {}", ended.pod);
         for uid in rest.map(|it| it.uid.clone()).collect::<Vec<_>>() {
             self.end_move(&uid, Phase::Cancelled, &note, now);
@@ -125,10 +130,15 @@ impl Engine {
         let settings = &self.settings.moves;
         let disrupting = || self.open_moves().filter(|it| it.is_disrupting());
         let is_unready = |pod: &PodState| !pod.is_ready() && *pod.uid != entry.uid;
-        let fellows = || self.replicas_of(&entry.replica_set).filter(|it| !it.is_hold());
+        let fellows = || {
+            self.replicas_of(&entry.replica_set)
+                .filter(|it| !it.is_hold())
+        };
         disrupting().filter(|it| it.source == entry.source).count() >= settings.per_node.get()
-            || disrupting().filter(|it| it.is_of(&entry.workload)).count() >= settings.per_workload.get()
-            || fellows().filter(|it| is_unready(it)).count() as f64 > UNREADY_SHARE * fellows().count() as f64
+            || disrupting().filter(|it| it.is_of(&entry.workload)).count()
+                >= settings.per_workload.get()
+            || fellows().filter(|it| is_unready(it)).count() as f64
+                > UNREADY_SHARE * fellows().count() as f64
     }
 
     fn still_holds(&self, entry: &Move, now: Seconds) -> Result<(), Stay> {

@@ -60,9 +60,10 @@ impl Engine {
         let patience = READY_WITHIN.max(4.0 * self.settings.binding_timeout);
         let deadline = entry.changed_at + patience + if is_gone { 0.0 } else { HOUR };
         let (phase, note) = match found {
-            Some((it, true)) if is_gone && it.node == entry.source => {
-                (Phase::Returned, "the replacement went back to the source".into())
-            }
+            Some((it, true)) if is_gone && it.node == entry.source => (
+                Phase::Returned,
+                "the replacement went back to the source".into(),
+            ),
             Some((it, true)) if is_gone => (Phase::Succeeded, format!("ready on {}", it.node)),
             _ if now <= deadline => return,
             Some((_, true)) => (Phase::Failed, "the evicted pod has not stopped".into()),
@@ -82,7 +83,10 @@ impl Engine {
     /// The bound pod that was steered or, if the scheduler did not ask, the first born since.
     fn replacement_of<'a>(&'a self, entry: &'a Move) -> Option<&'a PodState> {
         let is_bound = |pod: &&PodState| matches!(pod.stage, Stage::Bound { .. });
-        let steered = entry.replacement.as_ref().and_then(|it| self.pods.find(&it.uid));
+        let steered = entry
+            .replacement
+            .as_ref()
+            .and_then(|it| self.pods.find(&it.uid));
         if let Some(id) = steered {
             return Some(&self.pods[id]).filter(is_bound);
         }

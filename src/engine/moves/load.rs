@@ -1,7 +1,7 @@
 //! The overload risk that moves go by.
 //!
-//! It uses placement's penalty and the same summed histories, but leans on the present and the
-//! coming hour: a move has a cost, and trouble that is days away may pass without one.
+//! It uses placement's penalty and the same summed histories, but leans more on the present and
+//! the coming hour: a move has a cost, and trouble that is days away may pass without one.
 
 use crate::engine::Engine;
 use crate::engine::history::{Calendar, DAY, slot_of};
@@ -9,21 +9,19 @@ use crate::engine::model::{PerResource, Resource, Resources, Seconds};
 use crate::engine::place::{Outlook, SlotWeights, joint_peak};
 use crate::engine::state::{NodeState, PodState};
 
-pub fn tune(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |it| it.parse().unwrap())
-}
-#[macro_export]
-macro_rules! t {
-    ($name:literal, $default:expr) => {{
-        static V: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| $crate::engine::moves::tune($name, $default));
-        *V
-    }};
-}
-
+const NOW_WEIGHT: f64 = 0.3;
+const RECENT_WEIGHT: f64 = 0.2;
+const AHEAD_WEIGHT: f64 = 0.15;
+const WEEK_WEIGHT: f64 = 0.35;
+/// The recent weight falls by this factor each bucket: by half in about half an hour.
+const RECENT_DECAY: f64 = 0.9;
+/// The guessed share of time that a node and a pod spend at their peaks together.
+const PEAKS_MEET: f64 = 0.02;
 /// The buckets that count as the coming hour.
 const AHEAD: u64 = 12;
 /// From this share of its capacity, a machine shows what it serves and not what is wanted.
 const SATURATED: f64 = 0.98;
+const WANTED_WHEN_SATURATED: f64 = 1.1;
 
 pub struct Weights {
     past: SlotWeights,
@@ -45,12 +43,15 @@ impl Weights {
                 weights[slot] += (total * share / sum) as f32;
             }
         };
-        let (w_week, w_recent, w_ahead) = (crate::t!("WEEK", 0.2), crate::t!("RECENT", 0.25), crate::t!("AHEAD", 0.25));
-        let week = w_week + if ahead.is_empty() { w_ahead } else { 0.0 };
+        let week = WEEK_WEIGHT + if ahead.is_empty() { AHEAD_WEIGHT } else { 0.0 };
         spread(week, (0..span).map(|slot| (slot, 1.0)).collect());
-        let recent = (0..span.min(DAY)).map(|age| (slot_of(bucket - age as u64), crate::t!("DECAY", 0.9).powi(age as i32)));
-        spread(w_recent, recent.collect());
-        spread(w_ahead, ahead.iter().flatten().map(|&slot| (slot, 1.0)).collect());
+        let recent = (0..span.min(DAY))
+            .map(|age| (slot_of(bucket - age as u64), RECENT_DECAY.powi(age as i32)));
+        spread(RECENT_WEIGHT, recent.collect());
+        spread(
+            AHEAD_WEIGHT,
+            ahead.iter().flatten().map(|&slot| (slot, 1.0)).collect(),
+        );
         Self {
             past: SlotWeights::of(calendar, weights),
             ahead,
@@ -132,10 +133,12 @@ impl Engine {
             let (outlook, part) = (&state.outlook[resource], &change.0[resource]);
             let load = outlook.now * unserved_factor(state, resource, now) + part.now;
             let past = self.weights_for(outlook, part).map(|weights| {
-                let before = outlook.ramp.over_past(outlook.series(), outlook.offset, weights);
+                let before = outlook
+                    .ramp
+                    .over_past(outlook.series(), outlook.offset, weights);
                 before.0 + rise_over_past(outlook, part, weights)
             });
-            crate::t!("NOW", 0.3) * outlook.ramp.penalty(load) + past.unwrap_or(0.0)
+            NOW_WEIGHT * outlook.ramp.penalty(load) + past.unwrap_or(0.0)
         };
         risk(Resource::Cpu) + risk(Resource::Memory)
     }
@@ -150,7 +153,7 @@ impl Engine {
         let added = |resource| {
             let (outlook, part) = (&state.outlook[resource], &share.0[resource]);
             let past = self.weights_for(outlook, part);
-            crate::t!("NOW", 0.3) * outlook.ramp.rise(outlook.now, part.now)
+            NOW_WEIGHT * outlook.ramp.rise(outlook.now, part.now)
                 + past.map_or(0.0, |weights| rise_over_past(outlook, part, weights))
         };
         (has_memory && self.load_with(state, share) <= 1.0)
@@ -161,9 +164,9 @@ impl Engine {
     pub(super) fn guess_added(state: &NodeState, share: &Share) -> f64 {
         let guess = |resource| {
             let (outlook, part) = (&state.outlook[resource], &share.0[resource]);
-            crate::t!("NOW", 0.3) * outlook.ramp.rise(outlook.now, part.now)
+            NOW_WEIGHT * outlook.ramp.rise(outlook.now, part.now)
                 + outlook.slope * part.mean
-                + 0.02 * outlook.ramp.rise(outlook.past_peak, part.peak)
+                + PEAKS_MEET * outlook.ramp.rise(outlook.past_peak, part.peak)
         };
         guess(Resource::Cpu) + guess(Resource::Memory)
     }
@@ -212,7 +215,7 @@ fn rise_over_past(outlook: &Outlook, part: &Part, weights: &SlotWeights) -> f64 
 fn unserved_factor(state: &NodeState, resource: Resource, now: Seconds) -> f64 {
     let full = SATURATED * state.node.capacity[resource];
     match state.gauge.fresh(resource, now) {
-        Some(used) if used >= full && resource == Resource::Cpu => crate::t!("UNSERVED", 1.1),
+        Some(used) if used >= full && resource == Resource::Cpu => WANTED_WHEN_SATURATED,
         _ => 1.0,
     }
 }

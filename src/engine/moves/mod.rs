@@ -60,6 +60,9 @@ pub(super) struct Moves {
     /// By pod UID. `None` for a pod whose volumes are wanted and not looked up yet.
     volumes: HashMap<Arc<str>, Option<Vec<VolumeRule>>>,
     savings: plan::Meter,
+    last_drain: Option<Seconds>,
+    /// No node is emptied until then.
+    drains_rest_until: Seconds,
 }
 
 /// What moves keep about a node.
@@ -83,4 +86,3 @@ impl Standing {
         self.tenants > 0 && self.is_set_aside != Some(true)
     }
 }
-pub use load::tune;

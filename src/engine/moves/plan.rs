@@ -14,9 +14,10 @@ const RELIEVED_A_ROUND: usize = 64;
 const DRAINED_A_ROUND: usize = 16;
 const LOOKED_AT_A_ROUND: usize = 256;
 const NODES_A_TURN: usize = 32;
-/// How long a node is left alone after planning has found no way to relieve it, or to empty it.
+/// How long a node is left alone after planning has found no way to relieve it.
 const RELIEF_REST: Seconds = 120.0;
-const DRAIN_REST: Seconds = 1800.0;
+/// In choosing the node to empty, a full node's load counts as this many evictions.
+const PODS_A_FULL_NODE: f64 = 5.0;
 /// Most of a working set can be file cache, which the kernel takes back when it must. So memory
 /// is hot only this close to the limit, or on a node that reports pressure.
 const MEMORY_HOT_AT: f64 = 0.95;
@@ -47,8 +48,17 @@ pub struct Stuck {
 
 impl std::fmt::Display for Stuck {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { node, namespace, pod, cause, .. } = self;
-        write!(out, "{node} is hot and none of its pods can move; the heaviest, {namespace}/{pod}, stays because {cause}")
+        let Self {
+            node,
+            namespace,
+            pod,
+            cause,
+            ..
+        } = self;
+        write!(
+            out,
+            "{node} is hot and none of its pods can move; the heaviest, {namespace}/{pod}, stays because {cause}"
+        )
     }
 }
 
@@ -117,7 +127,9 @@ pub fn plan(engine: &mut impl Turns, now: Seconds) -> Round {
         round.stuck.push(stuck);
     }
     engine.give_back(&mut survey, &mut round);
-    empty_idle_nodes(engine, &mut survey, now);
+    if now >= engine.moves.drains_rest_until {
+        empty_idle_nodes(engine, &mut survey, now);
+    }
     round.emptied_nodes = survey.emptied.len();
     round.savings = engine.read_meter(survey.emptied, now);
     round.unknown_volumes = engine.unknown_volumes();
@@ -150,8 +162,9 @@ fn empty_idle_nodes(engine: &mut impl Turns, survey: &mut Survey, now: Seconds) 
             Err((_, Stay::Capped)) => return,
             Err((_, Stay::UnknownVolumes | Stay::Unready | Stay::Young)) => {}
             Err((_, stay)) => {
+                let until = now + engine.settings.moves.cool_down;
                 if let Some(id) = engine.node_id(node) {
-                    engine.nodes[id].standing.drain_rests_until = now + DRAIN_REST;
+                    engine.nodes[id].standing.drain_rests_until = until;
                 }
                 // The search for nodes is what takes time.
                 if matches!(stay, Stay::NoLegalNode | Stay::NoSaferNode) {
@@ -166,7 +179,7 @@ impl Engine {
     fn survey(&mut self, id: NodeId, survey: &mut Survey, round: &mut Round, now: Seconds) {
         let cause = self.cause_of_heat(&self.nodes[id], now);
         let is_ripe = self.take_temperature(id, cause.is_some());
-        let is_set_aside = self.review_set_aside(id);
+        let is_set_aside = self.review_set_aside(id, now);
         let (state, settings) = (&self.nodes[id], &self.settings.moves);
         let (standing, name) = (&state.standing, || state.node.name.clone());
         if standing.heat.rounds >= settings.hot_for.get() {
@@ -176,7 +189,10 @@ impl Engine {
             let risk = state.outlook.cpu.risk + state.outlook.memory.risk;
             survey.hot.push((risk, name(), reason));
         }
-        if settings.rebalance == Mode::On && settings.consolidate && is_set_aside != state.has_emptied_taint() {
+        if settings.rebalance == Mode::On
+            && settings.consolidate
+            && is_set_aside != state.has_emptied_taint()
+        {
             round.taints.push((name(), is_set_aside));
         }
         if !(settings.consolidate && self.is_in_pool(state)) {
@@ -187,16 +203,22 @@ impl Engine {
         let idle_watts = state.node.traits.power.map(|power| power.watts(0.0));
         let load = Resources::from_fn(|resource| state.outlook[resource].now);
         if is_set_aside && standing.tenants == 0 {
-            survey.emptied.push((name(), idle_watts.unwrap_or(0.0), limit));
+            survey
+                .emptied
+                .push((name(), idle_watts.unwrap_or(0.0), limit));
         } else if standing.is_in_use() && self.takes_moves(state, now) {
             survey.expected += load.max(self.coming_peak(state));
             survey.limit += limit;
             survey.unrequested += state.node.allocatable - state.requested();
-            let has_settled = now >= standing.in_use_since + crate::t!("SETTLE", 1.0) * settings.cool_down;
+            let has_settled = now >= standing.in_use_since + settings.cool_down / 2.0;
             if has_settled && now >= standing.drain_rests_until && !state.node.rules.is_kept {
                 let share = (load.cpu / limit.cpu).max(load.memory / limit.memory);
-                let effort = share * limit.cpu + crate::t!("PERPOD", 0.01) * limit.cpu * standing.tenants as f64;
-                survey.idle.push((effort / idle_watts.unwrap_or(limit.cpu).max(1e-3), name(), limit));
+                let effort = (standing.tenants as f64 + PODS_A_FULL_NODE * share) * limit.cpu;
+                survey.idle.push((
+                    effort / idle_watts.unwrap_or(limit.cpu).max(1e-3),
+                    name(),
+                    limit,
+                ));
             }
         }
     }
@@ -218,7 +240,7 @@ impl Engine {
                 _ => hot_at,
             };
             let expected = self.coming_peak(state)[resource] - state.outlook[resource].offset;
-            present.max(expected * crate::t!("FORE", 1.0)) >= hot_at * limit[resource]
+            present.max(expected) >= hot_at * limit[resource]
         });
         cause.map(Reason::overload_of)
     }
@@ -237,16 +259,24 @@ impl Engine {
     }
 
     /// A node stays set aside while it is empty, or all its pods are on their way out.
-    fn review_set_aside(&mut self, id: NodeId) -> bool {
+    fn review_set_aside(&mut self, id: NodeId, now: Seconds) -> bool {
         let (state, settings) = (&self.nodes[id], &self.settings.moves);
         if state.standing.is_set_aside.is_none() {
             self.moves.savings.removed.pop();
         }
         let open = &self.moves.book.open;
-        let goes = |pod: &PodState| !pod.is_tenant() || pod.is_leaving() || open.contains_key(&*pod.uid);
-        let is_set_aside = (state.standing.is_set_aside).unwrap_or_else(|| state.has_emptied_taint())
+        let goes =
+            |pod: &PodState| !pod.is_tenant() || pod.is_leaving() || open.contains_key(&*pod.uid);
+        let is_set_aside = (state.standing.is_set_aside)
+            .unwrap_or_else(|| state.has_emptied_taint())
             && (settings.consolidate && settings.rebalance == Mode::On)
             && self.pods_on(state).all(goes);
+        let is_taken_back = !is_set_aside && state.standing.is_set_aside == Some(true);
+        // The cluster is at the edge of needing a node, where emptying one would only churn.
+        let rest = 2.0 * settings.cool_down;
+        if is_taken_back && self.moves.last_drain.is_some_and(|at| now < at + rest) {
+            self.moves.drains_rest_until = now + rest;
+        }
         self.nodes[id].standing.is_set_aside = Some(is_set_aside);
         is_set_aside
     }
@@ -277,7 +307,9 @@ impl Engine {
             node_hours: hours * watts.clone().count() as f64,
             energy_kwh: hours * watts.fold(0.0, |sum, it| sum + it) / 1e3,
         };
-        let removed = before.iter().filter(|(node, _)| self.node_id(node).is_none());
+        let removed = before
+            .iter()
+            .filter(|(node, _)| self.node_id(node).is_none());
         let removed: Vec<_> = removed.map(|(_, watts)| *watts).collect();
         self.moves.savings.removed.extend(removed);
         savings
@@ -285,11 +317,16 @@ impl Engine {
 
     fn unknown_volumes(&mut self) -> Vec<(String, String, Vec<String>)> {
         let pods = &self.pods;
-        let unknown = (self.moves.volumes).extract_if(|uid, it| it.is_none() || pods.find(uid).is_none());
+        let unknown =
+            (self.moves.volumes).extract_if(|uid, it| it.is_none() || pods.find(uid).is_none());
         let wanted = unknown.filter_map(|(uid, _)| {
             let pod = &pods[pods.find(&uid)?];
             let namespace = pod.namespace_and_name().0.to_owned();
-            Some((uid.to_string(), namespace, pod.portrait.rules.claims.clone()))
+            Some((
+                uid.to_string(),
+                namespace,
+                pod.portrait.rules.claims.clone(),
+            ))
         });
         wanted.collect()
     }

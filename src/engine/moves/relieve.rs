@@ -62,7 +62,9 @@ fn best_move(
         }
     }
     let gain = |entry: &Move| entry.risk_saved - entry.risk_added;
-    let best = workable.into_iter().max_by(|a, b| gain(a).total_cmp(&gain(b)));
+    let best = workable
+        .into_iter()
+        .max_by(|a, b| gain(a).total_cmp(&gain(b)));
     best.ok_or(stuck)
 }
 
@@ -145,6 +147,8 @@ impl Engine {
         let open = &self.moves.book.open;
         let leaves = |pod: &&PodState| pod.is_leaving() || open.get(&*pod.uid).is_some_and(&going);
         let leaving = self.pods_on(state).filter(leaves);
-        leaving.fold(self.no_change(), |change, pod| change.without(&self.share_of(pod, now)))
+        leaving.fold(self.no_change(), |change, pod| {
+            change.without(&self.share_of(pod, now))
+        })
     }
 }

@@ -62,11 +62,17 @@ pub fn correlation_with_rest(samples: impl Iterator<Item = (f64, f64)>) -> f64 {
     let pairs: Vec<_> = samples.map(|(part, whole)| [part, whole - part]).collect();
     let means = [0, 1].map(|at| pairs.iter().map(|it| it[at]).sum::<f64>() / pairs.len() as f64);
     let product = |a: usize, b: usize| -> f64 {
-        let products = pairs.iter().map(|it| (it[a] - means[a]) * (it[b] - means[b]));
+        let products = pairs
+            .iter()
+            .map(|it| (it[a] - means[a]) * (it[b] - means[b]));
         products.sum()
     };
     let correlation = product(0, 1) / (product(0, 0) * product(1, 1)).sqrt();
-    if correlation.is_finite() { correlation } else { 0.0 }
+    if correlation.is_finite() {
+        correlation
+    } else {
+        0.0
+    }
 }
 
 #[cfg(test)]

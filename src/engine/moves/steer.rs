@@ -6,7 +6,7 @@ use crate::engine::model::{Pod, Resource, Seconds};
 use crate::engine::state::{NodeId, NodeState};
 
 /// Packing takes on trust at most this many unmeasured pods a node, of workloads with no history.
-const MOST_UNTRIED: usize = 10;
+const MOST_UNTRIED: usize = 15;
 
 impl Engine {
     /// The places, among the offered nodes, of those to choose from. `None` stands for all.
@@ -40,13 +40,20 @@ impl Engine {
         });
         if packs && places.len() > 1 && !pod.constraints.has_preferences {
             let workload = self.workloads.find(&pod.workload);
-            if workload.and_then(|id| self.workloads.learned(id, Resource::Cpu)).is_none() {
-                prefer(&mut places, &|it| (it.outlook.cpu.in_flight as f64) < crate::t!("UNTRIED", MOST_UNTRIED as f64));
+            if workload
+                .and_then(|id| self.workloads.learned(id, Resource::Cpu))
+                .is_none()
+            {
+                prefer(&mut places, &|it| it.outlook.cpu.in_flight < MOST_UNTRIED);
             }
             let mut in_use = places.clone();
-            prefer(&mut in_use, &|it| it.standing.is_in_use() || !self.is_in_pool(it));
+            prefer(&mut in_use, &|it| {
+                it.standing.is_in_use() || !self.is_in_pool(it)
+            });
             let nodes: Vec<_> = in_use.iter().map(|&at| offered[at]).collect();
-            if in_use.len() < places.len() && self.least_added(pod, &nodes) <= crate::t!("PWAKE", 1.0) * self.price_of_waking() {
+            if in_use.len() < places.len()
+                && self.least_added(pod, &nodes) <= self.price_of_waking()
+            {
                 places = in_use;
             }
         }

@@ -48,7 +48,9 @@ fn check_destination(cluster: &Moving, entry: &Move) {
         "7" => in_zone("1", zone) == 0,
         "2" => in_zone("6", zone) > 0,
         "6" => in_zone("2", zone_of(&entry.source)) == 0 || zone == zone_of(&entry.source),
-        "3" => ["x", "y", "z"].iter().all(|other| in_zone("3", zone) <= in_zone("3", other)),
+        "3" => ["x", "y", "z"]
+            .iter()
+            .all(|other| in_zone("3", zone) <= in_zone("3", other)),
         _ => zone == "x",
     };
     assert!(is_legal && to != entry.source, "{entry:?}");
@@ -56,16 +58,29 @@ fn check_destination(cluster: &Moving, entry: &Move) {
     let requested: Resources = there().map(|it| cluster.pod(&it.0).request).sum();
     let used: Resources = there().map(|it| it.2).sum();
     assert!((requested + pod.request).fits_in(SIZE), "{entry:?}");
-    assert!((used + cluster.running(&entry.uid).2).fits_in(SIZE), "{entry:?}");
+    assert!(
+        (used + cluster.running(&entry.uid).2).fits_in(SIZE),
+        "{entry:?}"
+    );
 }
 
 #[test]
 fn no_move_breaks_a_cap_a_rule_or_a_capacity() {
-    let pod = (0..APPS, 0..NODES.len(), 0.1..1.5f64, 0.1..3.0f64, 0.1..8.0f64);
+    let pod = (
+        0..APPS,
+        0..NODES.len(),
+        0.1..1.5f64,
+        0.1..3.0f64,
+        0.1..8.0f64,
+    );
     let caps = (1..3usize, 1..3usize, 2..12usize);
     let inputs = (prop::collection::vec(pod, 6..26), caps, any::<bool>());
     let evictions = Cell::new(0);
-    let story = |(pods, (per_node, per_workload, per_hour), consolidate): (Vec<_>, (usize, usize, usize), _)| {
+    let story = |(pods, (per_node, per_workload, per_hour), consolidate): (
+        Vec<_>,
+        (usize, usize, usize),
+        _,
+    )| {
         let mut cluster = Moving::new(&[], |it| {
             it.per_node = per_node.try_into().unwrap();
             it.per_workload = per_workload.try_into().unwrap();
@@ -73,11 +88,17 @@ fn no_move_breaks_a_cap_a_rule_or_a_capacity() {
             it.consolidate = consolidate;
         });
         for name in NODES {
-            let all = labels("host", name).into_iter().chain(labels("zone", zone_of(name)));
+            let all = labels("host", name)
+                .into_iter()
+                .chain(labels("zone", zone_of(name)));
             cluster.story.node(name, |node| node.labels = all.collect());
         }
         for (index, (app, node, request, cpu, gib)) in pods.into_iter().enumerate() {
-            cluster.run(pod_of(app, index, request), NODES[node], Resources::new(cpu, gib * GIB));
+            cluster.run(
+                pod_of(app, index, request),
+                NODES[node],
+                Resources::new(cpu, gib * GIB),
+            );
         }
         for _ in 0..100 {
             cluster.story.pass(1);
@@ -86,9 +107,18 @@ fn no_move_breaks_a_cap_a_rule_or_a_capacity() {
         let evicted = &cluster.evicted;
         for entry in evicted {
             let at = entry.evicted_at.unwrap();
-            let since = |span| evicted.iter().filter(move |it| (at - span..=at).contains(&it.evicted_at.unwrap()));
+            let since = |span| {
+                evicted
+                    .iter()
+                    .filter(move |it| (at - span..=at).contains(&it.evicted_at.unwrap()))
+            };
             prop_assert!(since(0.0).filter(|it| it.source == entry.source).count() <= per_node);
-            prop_assert!(since(0.0).filter(|it| it.workload == entry.workload).count() <= per_workload);
+            prop_assert!(
+                since(0.0)
+                    .filter(|it| it.workload == entry.workload)
+                    .count()
+                    <= per_workload
+            );
             prop_assert!(since(HOUR - 1.0).count() <= per_hour);
             prop_assert!(since(29.0 * MINUTE).all(|it| it.uid.clone() + "+" != entry.uid));
         }
@@ -96,5 +126,9 @@ fn no_move_breaks_a_cap_a_rule_or_a_capacity() {
         Ok(())
     };
     TestRunner::new(seeded(300)).run(&inputs, story).unwrap();
-    assert!(evictions.get() > 300, "only {} evictions were checked", evictions.get());
+    assert!(
+        evictions.get() > 300,
+        "only {} evictions were checked",
+        evictions.get()
+    );
 }

@@ -4,7 +4,9 @@ use super::*;
 use crate::engine::model::{
     NodeRules, PeerRule, PodMatcher, Requirement, Selector, SpreadRule, Stay, Taint, TaintEffect,
 };
-use crate::engine::moves::{self, Advice, Answer, Mode, Move, Pause, Phase, Reason, Round, Selection};
+use crate::engine::moves::{
+    self, Advice, Answer, Mode, Move, Pause, Phase, Reason, Round, Selection,
+};
 
 pub(super) struct Moving {
     pub story: Story,
@@ -67,14 +69,17 @@ impl Moving {
         let now = self.story.now;
         moves::follow(&mut &mut self.story.engine, now);
         self.round = moves::plan(&mut &mut self.story.engine, now);
-        self.stuck.extend(self.round.stuck.iter().map(|it| it.cause));
+        self.stuck
+            .extend(self.round.stuck.iter().map(|it| it.cause));
         for uid in self.story.engine.due_evictions(now) {
             let Some(entry) = self.story.engine.begin_eviction(&uid, now) else {
                 continue;
             };
             check(self, &entry);
             self.asked += 1;
-            self.story.engine.finish_eviction(&uid, self.answer.clone(), now);
+            self.story
+                .engine
+                .finish_eviction(&uid, self.answer.clone(), now);
             if self.answer == Answer::Accepted {
                 self.replace(&uid);
                 self.evicted.push(entry);
@@ -87,10 +92,15 @@ impl Moving {
     fn replace(&mut self, uid: &str) {
         let usage = self.running(uid).2;
         let name = format!("{uid}+");
-        let pod = Pod { uid: name.clone(), name, ..self.pod(uid).clone() };
+        let pod = Pod {
+            uid: name.clone(),
+            name,
+            ..self.pod(uid).clone()
+        };
         self.story.end(uid);
         let chosen = self.story.place(&pod);
-        self.story.start(&pod, self.forced.as_ref().unwrap_or(&chosen), 0.0, usage);
+        self.story
+            .start(&pod, self.forced.as_ref().unwrap_or(&chosen), 0.0, usage);
         self.pods.push(pod);
     }
 
@@ -103,7 +113,8 @@ impl Moving {
     }
 
     fn routes(&self) -> Vec<String> {
-        let route = |it: &Move| format!("{} to {}", it.pod, self.running(&format!("{}+", it.uid)).1);
+        let route =
+            |it: &Move| format!("{} to {}", it.pod, self.running(&format!("{}+", it.uid)).1);
         self.evicted.iter().map(route).collect()
     }
 
@@ -129,8 +140,16 @@ pub(super) fn is(key: &str, value: &str) -> Selector {
 }
 
 pub(super) fn peers(app: &str, topology_key: &str, repels: bool) -> PeerRule {
-    let pods = PodMatcher { namespace: Some("test".into()), selector: is("app", app), forbids: repels };
-    PeerRule { pods: vec![pods], topology_key: topology_key.into(), repels }
+    let pods = PodMatcher {
+        namespace: Some("test".into()),
+        selector: is("app", app),
+        forbids: repels,
+    };
+    PeerRule {
+        pods: vec![pods],
+        topology_key: topology_key.into(),
+        repels,
+    }
 }
 
 pub(super) fn spread(app: &str, topology_key: &str) -> SpreadRule {
@@ -208,7 +227,9 @@ fn a_file_cache_is_not_chased() {
     let with_cache = |gib| {
         let mut cluster = Moving::new(&["a", "b", "c"], |_| ());
         cluster.run(replica("cache", "cache"), "a", memory(20.0));
-        cluster.story.start(&pod("rest", "rest", 0.5), "a", HOUR, memory(gib));
+        cluster
+            .story
+            .start(&pod("rest", "rest", 0.5), "a", HOUR, memory(gib));
         cluster.pass(30);
         cluster
     };
@@ -217,7 +238,9 @@ fn a_file_cache_is_not_chased() {
     let mut cluster = with_cache(11.5);
     assert_eq!(cluster.evicted[0].reason, Reason::MemoryOverload);
     let node = cluster.running("cache+").1.clone();
-    cluster.story.start(&pod("more", "more", 0.5), &node, HOUR, memory(11.5));
+    cluster
+        .story
+        .start(&pod("more", "more", 0.5), &node, HOUR, memory(11.5));
     cluster.pass(300);
     assert_eq!(cluster.asked, 1);
 }
@@ -250,16 +273,39 @@ fn a_pod_stays_when_no_node_is_legal() {
     };
     let gpu: fn(&mut Pod) = |pod| pod.rules.other_requests = [("gpu".into(), 1)].into();
     let one_gpu: fn(&mut Node) = |node| {
-        node.rules = NodeRules { other_allocatable: [("gpu".into(), 1)].into(), ..NodeRules::default() };
+        node.rules = NodeRules {
+            other_allocatable: [("gpu".into(), 1)].into(),
+            ..NodeRules::default()
+        };
     };
     let port: fn(&mut Pod) = |pod| pod.rules.host_ports.push(80);
     // What to do to web, to node b and to the pod on it.
     let cases: [Case; 10] = [
-        (|pod| pod.rules.peers.push(peers("db", "host", true)), |_| (), |_| ()),
-        (|_| (), |_| (), |db| db.rules.peers.push(peers("web", "host", true))),
-        (|pod| pod.rules.peers.push(peers("cache", "host", false)), |_| (), |_| ()),
-        (|pod| pod.rules.spreads.push(spread("web", "host")), |_| (), |db| db.labels = labels("app", "web")),
-        (|pod| pod.constraints.node_selector = is("host", "a"), |_| (), |_| ()),
+        (
+            |pod| pod.rules.peers.push(peers("db", "host", true)),
+            |_| (),
+            |_| (),
+        ),
+        (
+            |_| (),
+            |_| (),
+            |db| db.rules.peers.push(peers("web", "host", true)),
+        ),
+        (
+            |pod| pod.rules.peers.push(peers("cache", "host", false)),
+            |_| (),
+            |_| (),
+        ),
+        (
+            |pod| pod.rules.spreads.push(spread("web", "host")),
+            |_| (),
+            |db| db.labels = labels("app", "web"),
+        ),
+        (
+            |pod| pod.constraints.node_selector = is("host", "a"),
+            |_| (),
+            |_| (),
+        ),
         (|_| (), tainted, |_| ()),
         (|_| (), |node| node.max_pods = 1, |_| ()),
         (|_| (), |_| (), |db| db.request.cpu = 7.6),
@@ -268,8 +314,16 @@ fn a_pod_stays_when_no_node_is_legal() {
     ];
     let unchanged: Case = (|_| (), |_| (), |_| ());
     let gpu_is_free: Case = (gpu, one_gpu, |_| ());
-    let is_drawn: Case = (|pod| pod.rules.peers.push(peers("db", "host", false)), |_| (), |_| ());
-    for (index, (web, node, db)) in [unchanged, gpu_is_free, is_drawn].into_iter().chain(cases).enumerate() {
+    let is_drawn: Case = (
+        |pod| pod.rules.peers.push(peers("db", "host", false)),
+        |_| (),
+        |_| (),
+    );
+    for (index, (web, node, db)) in [unchanged, gpu_is_free, is_drawn]
+        .into_iter()
+        .chain(cases)
+        .enumerate()
+    {
         let mut cluster = one_hot_node(|_| (), web);
         cluster.story.node("b", |it| {
             it.labels = labels("host", "b");
@@ -296,7 +350,10 @@ fn a_pod_does_not_desert_one_that_needs_it_nor_leave_its_volume() {
         let mut cluster = one_hot_node(|_| (), |pod| pod.rules.claims.push("data".into()));
         cluster.pass(8);
         assert_eq!((cluster.asked, cluster.round.unknown_volumes.len()), (0, 1));
-        cluster.story.engine.set_volumes("web", vec![vec![is("host", host)]]);
+        cluster
+            .story
+            .engine
+            .set_volumes("web", vec![vec![is("host", host)]]);
         cluster.pass(10);
         assert_eq!(cluster.asked, evictions);
     }
@@ -317,7 +374,10 @@ fn scope_and_pause_keep_a_pod_where_it_is() {
         assert_eq!(cluster.asked, 0);
     }
     let mut cluster = one_hot_node(|_| (), |_| ());
-    (cluster.story.engine).pause_moves(Pause { everywhere: true, namespaces: Vec::new() });
+    (cluster.story.engine).pause_moves(Pause {
+        everywhere: true,
+        namespaces: Vec::new(),
+    });
     cluster.pass(20);
     assert_eq!(cluster.asked, 0);
     cluster.story.engine.pause_moves(Pause::default());
@@ -350,7 +410,10 @@ fn a_refusal_is_retried_with_back_off_and_another_pod_goes_meanwhile() {
 fn shadow_mode_records_a_move_once_and_holds_nothing() {
     let mut cluster = one_hot_node(|it| it.rebalance = Mode::Shadow, |_| ());
     cluster.pass(60);
-    assert_eq!((cluster.asked, cluster.outcomes()), (0, vec![Phase::Shadow]));
+    assert_eq!(
+        (cluster.asked, cluster.outcomes()),
+        (0, vec![Phase::Shadow])
+    );
     assert_eq!(cluster.story.status("b").pods, 0);
 }
 
@@ -358,11 +421,17 @@ fn shadow_mode_records_a_move_once_and_holds_nothing() {
 fn each_selection_picks_its_own_pod() {
     for (selection, expected) in [(Selection::Mmt, "small"), (Selection::Mc, "tidal")] {
         let mut cluster = Moving::new(&["a", "b"], |it| it.selection = selection);
-        cluster.run(replica("small", "small"), "a", Resources::new(2.0, 0.1 * GIB));
+        cluster.run(
+            replica("small", "small"),
+            "a",
+            Resources::new(2.0, 0.1 * GIB),
+        );
         cluster.run(replica("tidal", "tidal"), "a", cores(1.0));
         cluster.story.load("a", 0.5, 1.0);
         for used in [1.0, 1.5, 2.0, 2.95] {
-            ["tidal", "a"].into_iter().for_each(|pod| cluster.story.uses(pod, cores(used)));
+            ["tidal", "a"]
+                .into_iter()
+                .for_each(|pod| cluster.story.uses(pod, cores(used)));
             cluster.pass(10);
         }
         assert_eq!(cluster.routes(), [format!("{expected} to b")]);
@@ -390,9 +459,18 @@ fn a_daily_peak_is_relieved_before_it_comes() {
 fn three_idle_nodes(memory: f64) -> Moving {
     let mut cluster = Moving::new(&["a", "b", "c"], |it| it.consolidate = true);
     for node in ["a", "b"] {
-        cluster.story.start(&pod(node, node, 0.5), node, HOUR, Resources::new(3.0, 14.0 * GIB));
+        cluster.story.start(
+            &pod(node, node, 0.5),
+            node,
+            HOUR,
+            Resources::new(3.0, 14.0 * GIB),
+        );
     }
-    cluster.run(replica("large", "large"), "c", Resources::new(0.5, memory * GIB));
+    cluster.run(
+        replica("large", "large"),
+        "c",
+        Resources::new(0.5, memory * GIB),
+    );
     cluster.fill("c", &[0.6]);
     cluster
 }
@@ -404,7 +482,7 @@ fn a_node_is_emptied_whole_or_not_at_all() {
     assert_eq!((cluster.asked, cluster.story.status("a").pods), (0, 1));
 
     let mut cluster = three_idle_nodes(4.0);
-    cluster.pass(25);
+    cluster.pass(14);
     assert_eq!(cluster.asked, 0, "a new node is not emptied at once");
     cluster.pass(300);
     assert_eq!((cluster.asked, cluster.story.status("c").pods), (2, 0));
@@ -430,7 +508,10 @@ fn a_drain_stops_when_one_of_its_evictions_cannot_happen() {
     let mut cluster = three_idle_nodes(4.0);
     cluster.answer = Answer::Hopeless("two budgets match".into());
     cluster.pass(120);
-    assert_eq!((cluster.asked, cluster.outcomes()), (1, vec![Phase::Cancelled; 2]));
+    assert_eq!(
+        (cluster.asked, cluster.outcomes()),
+        (1, vec![Phase::Cancelled; 2])
+    );
     assert!(cluster.round.taints.is_empty());
 }
 
@@ -438,14 +519,20 @@ fn a_drain_stops_when_one_of_its_evictions_cannot_happen() {
 fn workloads_that_keep_nodes_alive_by_their_requests_are_named() {
     let mut cluster = Moving::new(&["a", "b", "c"], |it| it.consolidate = true);
     for node in ["a", "b", "c"] {
-        let pod = Pod { request: cores(7.0), ..replica(node, "idle") };
+        let pod = Pod {
+            request: cores(7.0),
+            ..replica(node, "idle")
+        };
         cluster.run(pod, node, cores(1.0));
     }
     cluster.pass(25 * 60);
     let advice = Advice::new(&mut &mut cluster.story.engine);
     let named = &advice.workloads[0];
     assert_eq!((cluster.asked, advice.nodes_freed), (0, 2));
-    assert_eq!((&*named.workload, named.pods, named.suggested.cpu), ("test/idle", 3, 1.15));
+    assert_eq!(
+        (&*named.workload, named.pods, named.suggested.cpu),
+        ("test/idle", 3, 1.15)
+    );
 }
 
 #[test]
@@ -456,12 +543,18 @@ fn a_new_leader_neither_repeats_a_move_nor_forgets_its_cool_down() {
     cluster.story.engine.drop_moves(now);
     cluster.story.engine.adopt_move(recorded, now);
     cluster.pass(3);
-    assert_eq!((cluster.asked, cluster.outcomes()), (1, vec![Phase::Succeeded]));
+    assert_eq!(
+        (cluster.asked, cluster.outcomes()),
+        (1, vec![Phase::Succeeded])
+    );
 
     let (engine, now) = (&mut cluster.story.engine, cluster.story.now + 3.0 * MINUTE);
     engine.drop_moves(now);
     engine.adopt_move(cluster.ended[0].clone(), now);
-    assert_eq!(engine.propose("web+", None, Reason::Evacuation, now), Err(Stay::CoolingDown));
+    assert_eq!(
+        engine.propose("web+", None, Reason::Evacuation, now),
+        Err(Stay::CoolingDown)
+    );
 }
 
 #[test]

@@ -41,7 +41,12 @@ impl Contest<'_> {
     pub(super) fn curves(&self, policy: &Choice, mut tried: Vec<(Choice, Outcome)>) -> Curves {
         let knobs = policy.knobs();
         let traded = knobs.iter().position(|knob| knob.name == TRADED);
-        let with = |knob: usize| knobs[knob].values.iter().map(move |it| policy.clone().with(knob, it));
+        let with = |knob: usize| {
+            knobs[knob]
+                .values
+                .iter()
+                .map(move |it| policy.clone().with(knob, it))
+        };
         let settings = traded.map_or(vec![policy.clone()], |knob| with(knob).collect());
         // They were tried in parallel, and ties must fall the same way each time.
         tried.sort_by_cached_key(|(choice, _)| (choice.kind.name, choice.to_string()));
@@ -68,17 +73,25 @@ impl Curves {
     pub fn verdict(&self, ours: &Entry, best_peers: &[Entry]) -> String {
         let peers = || self.peers.iter().chain(best_peers);
         let is_as_safe = |it: &&Entry| overload(&it.outcome) <= overload(&ours.outcome);
-        let as_safe = peers().filter(is_as_safe).min_by_key(|it| it.outcome.node_hours.to_bits());
+        let as_safe = peers()
+            .filter(is_as_safe)
+            .min_by_key(|it| it.outcome.node_hours.to_bits());
         let less_safe = peers().filter(|it| !is_as_safe(it));
         let leaner = less_safe.filter(|it| it.outcome.node_hours <= ours.outcome.node_hours);
         let leaner = leaner.min_by_key(|it| overload(&it.outcome).to_bits());
         let figures = |it: &Entry| {
             let (hours, minutes) = (it.outcome.node_hours, overload(&it.outcome));
-            format!("{} used {hours:.0} node-hours with {minutes:.0} minutes of overload or waiting", it.name)
+            format!(
+                "{} used {hours:.0} node-hours with {minutes:.0} minutes of overload or waiting",
+                it.name
+            )
         };
         let against = as_safe.map_or("No peer had as little overload.".into(), |peer| {
             let change = 100.0 * (ours.outcome.node_hours / peer.outcome.node_hours - 1.0);
-            format!("At no more overload, {} ({change:+.1}% node-hours for the first).", figures(peer))
+            format!(
+                "At no more overload, {} ({change:+.1}% node-hours for the first).",
+                figures(peer)
+            )
         });
         let leaner = leaner.map(|peer| format!(" With no more node-hours, {}.", figures(peer)));
         format!("{}. {against}{}", figures(ours), leaner.unwrap_or_default())

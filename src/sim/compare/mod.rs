@@ -176,7 +176,10 @@ impl Contest<'_> {
         }
         let cores: f64 = self.fleet.nodes.iter().map(|node| node.capacity.cpu).sum();
         let unserved = 60.0 * outcome.unserved_core_hours * self.fleet.nodes.len() as f64 / cores;
-        let harm = outcome.overload_minutes + outcome.pending_pod_minutes + unserved + outcome.evictions * self.timing.restart / 60.0;
+        let harm = outcome.overload_minutes
+            + outcome.pending_pod_minutes
+            + unserved
+            + outcome.evictions * self.timing.restart / 60.0;
         // Floats that are not negative order as their bits do.
         [harm, outcome.strain].map(f64::to_bits)
     }

@@ -99,12 +99,13 @@ impl Comparison {
             [0.0, 0.0] => String::new(),
             [ours, theirs] => format!(" They evicted {ours:.0} and {theirs:.0} pods."),
         };
-        evictions + &match [&self.policy, &self.peers[0]].map(|entry| entry.outcome.pending_pod_minutes) {
-            [0.0, 0.0] => String::new(),
-            [ours, theirs] => format!(
-                " Pods waited for {ours:.0} minutes under the first and {theirs:.0} under the second."
-            ),
-        }
+        evictions
+            + &match [&self.policy, &self.peers[0]].map(|entry| entry.outcome.pending_pod_minutes) {
+                [0.0, 0.0] => String::new(),
+                [ours, theirs] => format!(
+                    " Pods waited for {ours:.0} minutes under the first and {theirs:.0} under the second."
+                ),
+            }
     }
 }
 

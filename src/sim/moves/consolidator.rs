@@ -25,7 +25,10 @@ macro_rules! consolidator {
     ($name:literal, $detector:expr, $safety:expr) => {
         &Kind {
             name: $name,
-            knobs: &[Knob::new("safety", $safety), Knob::new("selection", &["mmt", "mc", "rs"])],
+            knobs: &[
+                Knob::new("safety", $safety),
+                Knob::new("selection", &["mmt", "mc", "rs"]),
+            ],
             build: |setup, choice| build(setup, choice, $detector(choice.number("safety"))),
         }
     };
@@ -99,7 +102,9 @@ impl Consolidator {
     fn shift(&mut self, vm: PodId, from: Option<NodeId>, to: Option<NodeId>) {
         from.inspect(|&host| self.hosts[host].vms.retain(|&other| other != vm));
         to.inspect(|&host| self.hosts[host].vms.push(vm));
-        from.into_iter().chain(to).for_each(|host| self.add_up(host));
+        from.into_iter()
+            .chain(to)
+            .for_each(|host| self.add_up(host));
     }
 
     fn judge(&self, cluster: &Cluster, host: NodeId, with: Option<PodId>) -> Verdict {
@@ -110,13 +115,23 @@ impl Consolidator {
     }
 
     /// The host whose draw the VM raises least, of those that it leaves lightly loaded.
-    fn pabfd(&self, cluster: &Cluster, vm: PodId, hosts: impl Iterator<Item = NodeId>) -> Option<NodeId> {
+    fn pabfd(
+        &self,
+        cluster: &Cluster,
+        vm: PodId,
+        hosts: impl Iterator<Item = NodeId>,
+    ) -> Option<NodeId> {
         let mut best = (f64::INFINITY, None);
         for host in hosts {
             let (node, is_off) = (&cluster.nodes[host], self.hosts[host].vms.is_empty());
             let before = self.load(cluster, host);
             let after = before + self.demand(vm) / node.capacity.cpu;
-            let rise = node.power.watts(after) - if is_off { 0.0 } else { node.power.watts(before) };
+            let rise = node.power.watts(after)
+                - if is_off {
+                    0.0
+                } else {
+                    node.power.watts(before)
+                };
             if rise < best.0
                 && after <= 1.0
                 && cluster.fits(cluster.pod(vm), host)
@@ -157,14 +172,23 @@ impl Consolidator {
         }
         leaving.sort_by(|a, b| self.demand(b.0).total_cmp(&self.demand(a.0)));
         let place = |(vm, from)| {
-            let to = self.pabfd(cluster, vm, (0..is_closed.len()).filter(|&it| !is_closed[it]));
+            let to = self.pabfd(
+                cluster,
+                vm,
+                (0..is_closed.len()).filter(|&it| !is_closed[it]),
+            );
             self.shift(vm, None, to.or(Some(from)));
             Some([vm, from, to?])
         };
         leaving.into_iter().filter_map(place).collect()
     }
 
-    fn empty_hosts(&mut self, cluster: &Cluster, is_closed: &mut [bool], moves: &mut Vec<[usize; 3]>) {
+    fn empty_hosts(
+        &mut self,
+        cluster: &Cluster,
+        is_closed: &mut [bool],
+        moves: &mut Vec<[usize; 3]>,
+    ) {
         let mut active: Vec<_> = (0..self.hosts.len()).collect();
         active.retain(|&host| !is_closed[host] && !self.hosts[host].vms.is_empty());
         let mut sources = active.clone();
@@ -229,7 +253,8 @@ impl Policy for Consolidator {
         let before = self.by_workload.get(&pod.workload).map(|&it| self.vms[it]);
         self.vms.resize(cluster.pods_seen(), unknown);
         self.vms[pod.id] = before.unwrap_or(unknown);
-        let by_load = |a: &&NodeId, b: &&NodeId| self.load(cluster, **a).total_cmp(&self.load(cluster, **b));
+        let by_load =
+            |a: &&NodeId, b: &&NodeId| self.load(cluster, **a).total_cmp(&self.load(cluster, **b));
         let host = (self.pabfd(cluster, pod.id, offered.iter().copied()))
             .unwrap_or_else(|| *offered.iter().min_by(by_load).expect("a node is offered"));
         self.shift(pod.id, None, Some(host));

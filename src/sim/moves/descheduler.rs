@@ -34,7 +34,9 @@ pub fn high_pass(cluster: &Cluster, below: f64, node_fit: bool) -> Vec<Eviction>
     let is_source = |&node: &NodeId| cluster.requested(node).fits_in(capacity(node) * below);
     let (mut sources, mut others): (Vec<_>, Vec<_>) = (0..cluster.nodes.len()).partition(is_source);
     others.retain(|&node| cluster.nodes[node].is_schedulable());
-    let unrequested = others.iter().map(|&it| capacity(it) - cluster.requested(it));
+    let unrequested = others
+        .iter()
+        .map(|&it| capacity(it) - cluster.requested(it));
     let mut room: Resources = unrequested.sum();
     sources.sort_by_key(|&node| raw_sum(cluster.requested(node)).to_bits());
     let pods = (sources.into_iter()).flat_map(|node| evictable(cluster, node, node_fit));
@@ -52,7 +54,11 @@ fn evictable(cluster: &Cluster, from: NodeId, node_fit: bool) -> impl Iterator<I
     };
     let pods = cluster.bindings(from).iter().map(|binding| binding.pod);
     let to = Destination::Anywhere;
-    (pods.filter(move |&pod| !node_fit || fits_elsewhere(pod))).map(move |pod| Eviction { pod, from, to })
+    (pods.filter(move |&pod| !node_fit || fits_elsewhere(pod))).map(move |pod| Eviction {
+        pod,
+        from,
+        to,
+    })
 }
 
 /// Millicores plus bytes, as descheduler adds them.

@@ -96,10 +96,19 @@ pub fn extrapolate(values: &[f64; REGRESSED_OVER]) -> f64 {
 pub fn centres(values: &[f64]) -> Vec<f64> {
     let values = sorted(values.iter().copied());
     let mean = |group: &[f64]| group.iter().sum::<f64>() / group.len() as f64;
-    let mut centres: Vec<_> = (values.chunks(values.len().div_ceil(ATEA_GROUPS)).map(mean)).collect();
+    let mut centres: Vec<_> =
+        (values.chunks(values.len().div_ceil(ATEA_GROUPS)).map(mean)).collect();
     for _ in 0..values.len() {
-        let group = |value: f64| centres.windows(2).filter(|it| value > it[0].midpoint(it[1])).count();
-        let moved: Vec<_> = values.chunk_by(|&a, &b| group(a) == group(b)).map(mean).collect();
+        let group = |value: f64| {
+            centres
+                .windows(2)
+                .filter(|it| value > it[0].midpoint(it[1]))
+                .count()
+        };
+        let moved: Vec<_> = values
+            .chunk_by(|&a, &b| group(a) == group(b))
+            .map(mean)
+            .collect();
         if std::mem::replace(&mut centres, moved) == centres {
             break;
         }

@@ -26,7 +26,8 @@ pub fn pass(cluster: &Cluster, usage: &Usage, mut classes: Classes) -> Vec<Evict
         let (mut load, limit) = (usage.nodes[from], classes.limit(cluster, from));
         // Newest first among equals.
         candidates.reverse();
-        candidates.sort_by(|a, b| aptness(b.1, load - limit).total_cmp(&aptness(a.1, load - limit)));
+        candidates
+            .sort_by(|a, b| aptness(b.1, load - limit).total_cmp(&aptness(a.1, load - limit)));
         for (pod, used) in candidates {
             if load.fits_in(limit) || !has_room(classes.room) {
                 break;

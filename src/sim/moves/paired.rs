@@ -7,13 +7,19 @@ use crate::sim::world::{Cluster, Eviction, NodeId, PodId, PodSpec, UsageRound};
 
 /// Koordinator's sample settings.
 const LOW_NODE_LOAD: [Knob; 3] = [
-    Knob::new("rebalancer", &["low-node-load", "descheduler", "descheduler-requests"]),
+    Knob::new(
+        "rebalancer",
+        &["low-node-load", "descheduler", "descheduler-requests"],
+    ),
     Knob::new("low", &["45", "20", "30", "60", "70", "80", "88"]),
     Knob::new("high", &["75", "50", "60", "85", "90", "95", "99"]),
 ];
 /// descheduler's documented example, with real usage.
 const DESCHEDULER: [Knob; 3] = [
-    Knob::new("rebalancer", &["descheduler", "low-node-load", "descheduler-requests"]),
+    Knob::new(
+        "rebalancer",
+        &["descheduler", "low-node-load", "descheduler-requests"],
+    ),
     Knob::new("low", &["20", "30", "45", "60", "70", "80", "88"]),
     Knob::new("high", &["50", "60", "75", "85", "90", "95", "99"]),
 ];
@@ -23,7 +29,10 @@ const EITHER: [Knob; 3] = [
     Knob::new("node-fit", &["off", "on"]),
 ];
 const HIGH_NODE_UTILIZATION: [Knob; 2] = [
-    Knob::new("empty-below", &["20", "0", "10", "30", "40", "50", "60", "70"]),
+    Knob::new(
+        "empty-below",
+        &["20", "0", "10", "30", "40", "50", "60", "70"],
+    ),
     Knob::new("empty-minutes", &["5", "60", "360"]),
 ];
 
@@ -62,7 +71,9 @@ impl Usage {
     pub fn requested(cluster: &Cluster) -> Self {
         let pods = (0..cluster.pods_seen()).map(|pod| Some(cluster.pod(pod).requests));
         Self {
-            nodes: (0..cluster.nodes.len()).map(|it| cluster.requested(it)).collect(),
+            nodes: (0..cluster.nodes.len())
+                .map(|it| cluster.requested(it))
+                .collect(),
             pods: pods.collect(),
         }
     }
@@ -92,7 +103,10 @@ impl Classes {
         let is_within = |node, limit| usage.share(cluster, node).fits_in(limit);
         let is_cold = |&node: &NodeId| cluster.nodes[node].is_schedulable() && is_within(node, low);
         let mut classes = Self {
-            hot: nodes.clone().filter(|it| !is_cold(it) && !is_within(*it, high)).collect(),
+            hot: nodes
+                .clone()
+                .filter(|it| !is_cold(it) && !is_within(*it, high))
+                .collect(),
             cold: nodes.filter(is_cold).collect(),
             high,
             room: Resources::ZERO,
@@ -143,7 +157,9 @@ impl Pair {
             *samples = classes.hot.binary_search(&node).map_or(0, |_| *samples + 1);
         }
         let wanted = choice.number("hot-samples");
-        classes.hot.retain(|&node| self.hot_samples[node] as f64 >= wanted);
+        classes
+            .hot
+            .retain(|&node| self.hot_samples[node] as f64 >= wanted);
         match rebalancer {
             "low-node-load" => low_node_load::pass(cluster, usage, classes),
             _ => descheduler::low_pass(cluster, usage, classes, choice.word("node-fit") == "on"),

@@ -21,9 +21,9 @@ pub const PLIMSOLL: Kind = Kind {
 const REBALANCING: [Knob; 3] = [
     Knob::new("selection", &["risk", "mmt", "mc", "rs"]),
     Knob::new("hot-at", &["0.89", "0.8", "1"]),
-    Knob::new("risk-per-move", &["0.08", "0.001", "10"]),
+    Knob::new("risk-per-move", &["0.1", "0.001", "10"]),
 ];
-const CONSOLIDATING: Knob = Knob::new("risk-per-node", &["0.05", "0.003", "0.015", "0.15", "0.5"]);
+const CONSOLIDATING: Knob = Knob::new("risk-per-node", &["0.04", "0.003", "0.015", "0.15", "0.5"]);
 
 pub fn move_knobs(moving: Moving) -> Vec<&'static Knob> {
     match moving {
@@ -72,7 +72,7 @@ impl Plimsoll {
             moves: move_settings(setup, choice),
             ..Settings::default()
         };
-        if choice.word("profile") == "pack" || settings.moves.consolidate && crate::t!("PACK", 1.0) > 0.0 {
+        if choice.word("profile") == "pack" {
             settings.placement.profile = Profile::Pack;
         }
         let mut engine = Engine::new(settings);
@@ -145,7 +145,6 @@ impl Policy for Plimsoll {
         if wave == 0 {
             moves::plan(&mut engine, now);
         }
-        if crate::t!("LOG", 0.0) > 0.0 { for m in engine.take_move_changes() { if !m.phase.is_open() { eprintln!("{:?} {:?} {} {}", m.reason, m.phase, m.replacement.is_some_and(|r| r.node == m.destination), m.note.split(" on ").next().unwrap().split(" of ").next().unwrap()); } } }
         engine.take_move_changes();
         let due = engine.due_evictions(now);
         let evict = |uid: String| {

@@ -77,7 +77,11 @@ impl Choice {
         Self::parse_for(policy, Moving::Never, settings)
     }
 
-    pub fn parse_for(policy: &str, moving: Moving, settings: &[impl AsRef<str>]) -> anyhow::Result<Self> {
+    pub fn parse_for(
+        policy: &str,
+        moving: Moving,
+        settings: &[impl AsRef<str>],
+    ) -> anyhow::Result<Self> {
         let kind = super::all()
             .find(|kind| kind.name == policy)
             .with_context(|| {
@@ -124,7 +128,10 @@ impl Choice {
     }
 
     fn settings(&self) -> impl Iterator<Item = (&Knob, &str)> {
-        self.knobs.iter().copied()            .zip(self.values.iter().map(String::as_str))
+        self.knobs
+            .iter()
+            .copied()
+            .zip(self.values.iter().map(String::as_str))
     }
 
     pub fn word(&self, name: &str) -> &str {

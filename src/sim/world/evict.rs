@@ -34,7 +34,10 @@ impl<O: Observer> World<'_, O> {
 
     fn evict(&mut self, Eviction { pod, from, to }: Eviction, step: usize) {
         let mut bindings = self.cluster.bindings(from).iter();
-        assert!(bindings.any(|it| it.pod == pod), "the policy evicted a pod that is not there");
+        assert!(
+            bindings.any(|it| it.pod == pod),
+            "the policy evicted a pod that is not there"
+        );
         let reserved = match to {
             Destination::Anywhere => None,
             Destination::Node(node) => Some(vec![node]),

@@ -200,24 +200,24 @@ impl<'a, O: Observer> World<'a, O> {
     }
 
     fn place(&mut self, pod: PodId, offered: &[NodeId]) {
-            if offered.is_empty() {
-                return self.pending.push(pod);
-            }
-            let node = self
-                .policy
-                .choose(&self.cluster, self.cluster.pod(pod), offered);
-            assert!(
-                offered.contains(&node),
-                "the policy chose a node that was not offered"
-            );
-            self.cluster.bind(pod, node);
-            self.ending
-                .entry(self.scenario.trace.pods[pod].end())
-                .or_default()
-                .push((pod, node));
-            self.policy
-                .placed(&self.cluster, self.cluster.pod(pod), node);
-            self.log(EventKind::Place, pod, node);
+        if offered.is_empty() {
+            return self.pending.push(pod);
+        }
+        let node = self
+            .policy
+            .choose(&self.cluster, self.cluster.pod(pod), offered);
+        assert!(
+            offered.contains(&node),
+            "the policy chose a node that was not offered"
+        );
+        self.cluster.bind(pod, node);
+        self.ending
+            .entry(self.scenario.trace.pods[pod].end())
+            .or_default()
+            .push((pod, node));
+        self.policy
+            .placed(&self.cluster, self.cluster.pod(pod), node);
+        self.log(EventKind::Place, pod, node);
     }
 
     /// As kube-scheduler does: go on from where the last search stopped, until enough nodes fit.
