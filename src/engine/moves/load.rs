@@ -6,7 +6,7 @@
 use crate::engine::Engine;
 use crate::engine::history::{Calendar, DAY, slot_of};
 use crate::engine::model::{PerResource, Resource, Resources, Seconds};
-use crate::engine::place::{Outlook, SlotWeights, joint_peak};
+use crate::engine::place::{Outlook, SlotWeights};
 use crate::engine::state::{NodeState, PodState};
 
 const NOW_WEIGHT: f64 = 0.3;
@@ -131,23 +131,29 @@ impl Engine {
     pub(super) fn risk_after(&self, state: &NodeState, change: &Share, now: Seconds) -> f64 {
         let risk = |resource| {
             let (outlook, part) = (&state.outlook[resource], &change.0[resource]);
-            let load = outlook.now * unserved_factor(state, resource, now) + part.now;
+            let factor = unserved_factor(state, resource, now);
+            let load = outlook.now * factor + part.now;
+            // An overload that is happening is no mere risk.
+            let weight = if factor > 1.0 { 1.0 } else { NOW_WEIGHT };
             let past = self.weights_for(outlook, part).map(|weights| {
                 let before = outlook
                     .ramp
                     .over_past(outlook.series(), outlook.offset, weights);
                 before.0 + rise_over_past(outlook, part, weights)
             });
-            NOW_WEIGHT * outlook.ramp.penalty(load) + past.unwrap_or(0.0)
+            weight * outlook.ramp.penalty(load) + past.unwrap_or(0.0)
         };
         risk(Resource::Cpu) + risk(Resource::Memory)
     }
 
     /// The risk that the pod adds. `None` if the node cannot hold what it uses now, or its
-    /// memory at the peak.
+    /// memory at any time in the past day.
     pub(super) fn risk_added(&self, state: &NodeState, share: &Share) -> Option<f64> {
         let (memory, part) = (&state.outlook.memory, &share.0.memory);
-        let peak = || memory.offset + joint_peak(memory.series(), &part.series);
+        let bucket = self.workloads.calendar.bucket();
+        let day = (bucket.saturating_sub(DAY as u64)..=bucket).map(slot_of);
+        let together = day.filter_map(|slot| Some(memory.series()[slot] + part.series.get(slot)?));
+        let peak = || memory.offset + f64::from(together.fold(0.0, f32::max));
         let limit = self.limit(state).memory;
         let has_memory = memory.past_peak + part.peak <= limit || peak() <= limit;
         let added = |resource| {
