@@ -8,10 +8,13 @@
 mod planning;
 
 use std::f64::consts::TAU;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
+use plimsoll::api::config::Forecasts;
+use plimsoll::cluster::forecasts::Worker;
 use plimsoll::cluster::{Clock, Live, snapshot, usage};
 use plimsoll::engine::history::{BUCKET, Sample, WEEK};
 use plimsoll::engine::model::{GIB, Node, Pod, Progress, Resources, Seconds, Workload};
@@ -48,6 +51,7 @@ fn main() -> anyhow::Result<()> {
             "  checkpoint   {:.2?}",
             timed(|| snapshot::encode(&cluster.live))?
         );
+        cluster.measure_forecasts(round)?;
         for offered in [nodes / 10, nodes] {
             cluster.measure(offered, "alone", rest)?;
             cluster.measure(offered, "during usage rounds", round)?;
@@ -105,7 +109,7 @@ impl Pattern {
 }
 
 struct Cluster {
-    live: Live,
+    live: Arc<Live>,
     nodes: Vec<String>,
     patterns: Vec<Pattern>,
     /// Each pod's node. Pod `i` belongs to workload `i / REPLICAS`.
@@ -179,7 +183,7 @@ impl Cluster {
         let now = clock.now();
         engine.refresh(now);
         (0..hosts.len()).for_each(|index| _ = bind(&mut engine, index, now));
-        let live = Live::new(engine, clock)?.listed();
+        let live = Arc::new(Live::new(engine, clock)?.listed());
         Ok(Self {
             live,
             nodes,
@@ -205,6 +209,37 @@ impl Cluster {
             json!({"metadata": {"name": name}, "timestamp": "STAMP", "window": "15s", "usage": usage(used)}).to_string()
         });
         [nodes.collect(), pods].map(|items: Vec<_>| format!(r#"{{"items":[{}]}}"#, items.join(",")))
+    }
+
+    /// Trains as `serve` does while calls come in, then times a round of forecasts.
+    fn measure_forecasts(
+        &mut self,
+        round: impl Fn(&Live) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let (live, offered) = (self.live.clone(), self.nodes.len() / 10);
+        let mut worker = Worker::new(&live, Forecasts::default(), Duration::from_secs(60));
+        let start = Instant::now();
+        std::thread::scope(|scope| {
+            let training = scope.spawn(|| worker.train_if_due());
+            self.measure(offered, "during training", rest)?;
+            anyhow::ensure!(
+                training.join().is_ok_and(|is_trained| is_trained),
+                "no training"
+            );
+            anyhow::Ok(())
+        })?;
+        let worked = live.metrics.forecasts.training_seconds.get();
+        println!(
+            "  training     {worked:.1}s of work in {:.1?}",
+            start.elapsed()
+        );
+        round(&live)?;
+        let start = Instant::now();
+        worker.round();
+        let (time, nodes) = (start.elapsed(), live.status().nodes);
+        let count = nodes.iter().filter(|it| it.forecast.is_some()).count();
+        println!("  forecasts    {time:.2?} for {count} nodes");
+        Ok(())
     }
 
     /// Times calls for new replicas of random workloads, while `background` runs again and again.

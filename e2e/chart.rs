@@ -18,7 +18,7 @@ const EVERY_SHAPE: [&str; 4] = [
     "mode=scheduler",
     "mode=extender",
     "mode=scheduler,persistence.enabled=true,monitoring.dashboard.enabled=true",
-    "mode=extender,persistence.enabled=true,extender.tlsSecret=mine",
+    "mode=extender,persistence.enabled=true,extender.tlsSecret=mine,prometheusSecret=reader",
 ];
 
 fn template(version: &str, values: &str) -> Command {

@@ -30,7 +30,10 @@ describe() {
       ;;
     kubectl) package=kubernetes-client=${KUBERNETES%.*} ;;
     helm) package=kubernetes-helm=${HELM%.*} ;;
-    prometheus) package=prometheus ;;
+    prometheus)
+      programs=(prometheus promtool)
+      package=prometheus
+      ;;
     *) fail "$1 is not one of etcd, control-plane, kubectl, helm and prometheus" ;;
   esac
 }

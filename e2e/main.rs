@@ -14,6 +14,7 @@ mod moves;
 mod operation;
 mod outages;
 mod preferences;
+mod prometheus;
 mod requests;
 mod stage;
 mod tooling;

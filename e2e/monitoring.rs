@@ -93,7 +93,10 @@ fn every_dashboard_query_and_every_series_in_an_alert_has_data() {
     assert!(queries.len() > 40, "{queries:?}");
     for query in queries {
         let values = values(query);
-        let has_data = !values.is_empty() && values.iter().all(|value| value.is_finite());
+        // A forecast's accuracy is NaN until an hour has passed to score it on.
+        let may_be_unknown = query.contains("plimsoll_forecast_") && query.contains("_ratio");
+        let has_data =
+            !values.is_empty() && values.iter().all(|it| it.is_finite() || may_be_unknown);
         assert!(has_data, "{query} gave {values:?}");
     }
     for alert in strings(alerts, "expr") {

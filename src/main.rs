@@ -1,4 +1,5 @@
 use std::process::ExitCode;
+use std::{env, thread};
 
 use clap::Parser;
 use plimsoll::cli::Cli;
@@ -8,6 +9,12 @@ use plimsoll::cli::Cli;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    // Without this variable, candle reads /proc/cpuinfo before every matrix product.
+    const THREADS: &str = "RAYON_NUM_THREADS";
+    if let (None, Ok(cores)) = (env::var_os(THREADS), thread::available_parallelism()) {
+        // SAFETY: no other thread has started yet.
+        unsafe { env::set_var(THREADS, cores.to_string()) };
+    }
     match Cli::parse().run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -16,6 +16,8 @@ config: {}
 moves:
   rebalance: shadow # "off", shadow or "on"; in a values file, keep the quotes
   consolidate: false
+# A Secret to mount at /etc/plimsoll-prometheus, for the files that config.prometheus names.
+prometheusSecret: ""
 usageInterval: 15s
 extraArgs: []
 

@@ -11,6 +11,7 @@ pub mod cluster;
 pub mod emulator;
 pub mod http;
 pub mod objects;
+pub mod prometheus;
 pub mod replay;
 pub mod sandbox;
 pub mod scheduler;

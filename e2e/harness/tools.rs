@@ -17,10 +17,10 @@ pub fn tool(program: &str) -> Command {
     let folder = env::var_os("PLIMSOLL_TOOLS").map_or(repository().join(".tools"), PathBuf::from);
     let path = folder.join("bin").join(program);
     if !path.exists() {
-        let group = if program.starts_with("kube-") {
-            "control-plane"
-        } else {
-            program
+        let group = match program {
+            "promtool" => "prometheus",
+            _ if program.starts_with("kube-") => "control-plane",
+            _ => program,
         };
         let fetched = Command::new(repository().join("e2e/get-tools.sh"))
             .arg(group)

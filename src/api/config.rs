@@ -4,9 +4,11 @@ use std::num::NonZeroUsize;
 
 use serde::Deserialize;
 
+use super::prometheus::Prometheus;
 use crate::engine::batch::Solver;
+use crate::engine::forecast::Model;
 use crate::engine::moves;
-use crate::engine::settings::Placement;
+use crate::engine::settings::{Placement, within};
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -14,6 +16,8 @@ pub struct Config {
     pub placement: Placement,
     pub moves: moves::Settings,
     pub history: History,
+    pub forecasts: Forecasts,
+    pub prometheus: Prometheus,
     /// The schedulers that ask Plimsoll. The pods of all others get shadow placement.
     pub scheduler_names: Vec<String>,
     pub replicas: Option<Replicas>,
@@ -26,6 +30,8 @@ impl Default for Config {
             placement: Placement::default(),
             moves: moves::Settings::default(),
             history: History::default(),
+            forecasts: Forecasts::default(),
+            prometheus: Prometheus::default(),
             scheduler_names: vec!["plimsoll".into()],
             replicas: None,
             workflows: Workflows::default(),
@@ -52,6 +58,34 @@ impl Default for Workflows {
             enabled: true,
             solver: Solver::Auto,
         }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Forecasts {
+    pub model: Model,
+    /// Whether placement counts the forecast peak in place of the present load.
+    pub placement: bool,
+    pub training_cpu: TrainingCpu,
+}
+
+/// The share of one core that training may use while it runs. Zero leaves only the plain rules.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct TrainingCpu(pub f64);
+
+impl Default for TrainingCpu {
+    fn default() -> Self {
+        Self(0.2)
+    }
+}
+
+impl TryFrom<f64> for TrainingCpu {
+    type Error = String;
+
+    fn try_from(share: f64) -> Result<Self, String> {
+        within(share, if share > 0.0 { 0.01 } else { 0.0 }, 1.0).map(Self)
     }
 }
 

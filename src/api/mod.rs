@@ -8,6 +8,7 @@ pub mod graphs;
 pub mod manifests;
 pub mod objects;
 pub mod pod_move;
+pub mod prometheus;
 pub mod quantity;
 pub mod reports;
 pub mod supplier;

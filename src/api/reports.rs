@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::model::Pod;
+use crate::engine::forecast::Standing;
+use crate::engine::model::{PerResource, Pod};
 use crate::engine::moves::{Advice, Mode, Pause, Savings, Stuck};
 use crate::engine::place::Explanation;
 use crate::engine::status::NodeStatus;
@@ -16,6 +17,7 @@ pub struct Status {
     pub history_seconds: f64,
     pub shadow: ShadowTotals,
     pub moves: MovesReport,
+    pub models: Option<PerResource<Standing>>,
     pub nodes: Vec<NodeStatus>,
 }
 

@@ -3,9 +3,11 @@
 mod compare;
 mod emulate;
 mod explain;
+mod forecast;
 pub mod output;
 mod plan;
 mod process;
+mod record;
 mod replay;
 mod report;
 mod reproduce;
@@ -40,6 +42,10 @@ enum Command {
     Compare(compare::Compare),
     /// Plan Workflows over EdgeSuppliers, without a cluster
     Plan(plan::Plan),
+    /// Write the usage that Prometheus holds to a trace
+    Record(record::Record),
+    /// Test each forecast model on the end of a usage trace
+    Forecast(forecast::Forecast),
     /// Rerun the experiment of a paper that Plimsoll draws on
     #[command(subcommand)]
     Reproduce(reproduce::Paper),
@@ -55,6 +61,8 @@ impl Cli {
             Command::Simulate(command) => command.run(),
             Command::Compare(command) => command.run(),
             Command::Plan(command) => command.run(),
+            Command::Record(command) => command.run(),
+            Command::Forecast(command) => command.run(),
             Command::Reproduce(paper) => paper.run(),
         }
     }

@@ -15,9 +15,10 @@ use super::process::{self, LogFormat, TimeScale};
 use crate::api::config::Config;
 use crate::api::yaml;
 use crate::cluster::leader::Election;
+use crate::cluster::prometheus::{self, Prometheus};
 use crate::cluster::snapshot::Snapshot;
 use crate::cluster::state_folder::StateFolder;
-use crate::cluster::{self, Clock, Live, replica, usage, watch};
+use crate::cluster::{self, Clock, Live, forecasts, replica, usage, watch};
 use crate::controller::{self, workflows};
 use crate::engine::{Engine, Settings, moves};
 use crate::extender::{self, Address, TlsFiles};
@@ -53,7 +54,7 @@ pub struct Serve {
     /// Serve only clients with a certificate from this authority
     #[arg(long, value_name = "FILE", requires = "tls_listen")]
     tls_client_ca: Option<PathBuf>,
-    /// Keep history here over restarts [default: in memory only]
+    /// Keep history and models here over restarts [default: in memory only]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
     /// How often to read usage
@@ -62,6 +63,9 @@ pub struct Serve {
     /// Whether to move running pods [default: the configuration's, or shadow]
     #[arg(long, value_enum)]
     rebalance: Option<moves::Mode>,
+    /// Read usage, and at start the past week, from this server [default: metrics.k8s.io]
+    #[arg(long, value_name = "URL")]
+    prometheus: Option<String>,
     #[command(flatten)]
     time_scale: TimeScale,
     /// The name of this replica's pod, needed with `replicas` in the configuration
@@ -137,6 +141,7 @@ impl Serve {
                 schedulers: config.scheduler_names.clone(),
                 ..config.moves.clone()
             },
+            places_by_forecast: config.forecasts.placement,
             max_workloads: max_workloads.map_or(Settings::default().max_workloads, usize::from),
             usage_interval: clock.span(self.usage_interval),
             binding_timeout: clock.span(BINDING_TIMEOUT),
@@ -192,6 +197,7 @@ impl Serve {
         folder: Option<&StateFolder>,
         listening: SocketAddr,
     ) -> anyhow::Result<()> {
+        let source = Prometheus::new(self.prometheus.as_deref(), &config.prometheus)?;
         let own_pod = self.pod_name.clone().unwrap_or_default();
         let mut tasks = Tasks::new();
         let replicas = config.replicas.as_ref();
@@ -239,10 +245,16 @@ impl Serve {
             live.clone(),
             config.scheduler_names,
         ));
-        tasks.spawn(usage::poll(
-            client.clone(),
+        let interval = self.usage_interval;
+        match source {
+            Some(source) => tasks.spawn(prometheus::follow(source, live.clone(), interval)),
+            None => tasks.spawn(usage::poll(client.clone(), live.clone(), interval)),
+        };
+        tasks.spawn(forecasts::keep(
             live.clone(),
-            self.usage_interval,
+            config.forecasts,
+            folder.cloned(),
+            interval,
         ));
         tasks.spawn(controller::moves::run(
             client.clone(),

@@ -41,6 +41,8 @@ fn describe(status: &reports::Status) -> String {
         "USED",
         "PEAK",
         "RISK",
+        "NEXT HOUR",
+        "OVERLOAD",
         "NOTE",
     ];
     let nodes = &status.nodes;
@@ -58,6 +60,7 @@ fn describe(status: &reports::Status) -> String {
             humantime::format_duration(Duration::from_secs(status.history_seconds as u64)),
         ),
     ];
+    lines.extend(status.models.as_ref().and_then(super::forecast::standings));
     let shadow = &status.shadow;
     let judged = shadow.as_safe + shadow.safer_node;
     if judged + shadow.skipped > 0 {
@@ -144,11 +147,15 @@ fn row(node: &NodeStatus) -> Vec<String> {
         (node.failed_starts > 0).then(|| "pods fail to start".to_owned()),
     ];
     let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let forecast = node.forecast.map_or(["-", "-"].map(String::from), |it| {
+        [it.class.name().into(), percent(it.overload_probability())]
+    });
     let name = [node.name.clone(), node.pods.to_string()];
     [
         &name[..],
         &cells(node.load.cpu),
         &cells(node.load.memory),
+        &forecast,
         &[notes],
     ]
     .concat()

@@ -9,7 +9,9 @@ use super::decisions::Decisions;
 use super::metrics::Metrics;
 use crate::api::reports::{MovesReport, Status};
 use crate::engine::Engine;
+use crate::engine::forecast::Standing;
 use crate::engine::history::BUCKET;
+use crate::engine::model::PerResource;
 use crate::engine::moves::Turns;
 
 /// How many steps of a long job are made before a waiting request gets the engine.
@@ -21,6 +23,7 @@ pub struct Live {
     pub metrics: Metrics,
     pub decisions: Mutex<Decisions>,
     pub moves: Mutex<MovesReport>,
+    pub(super) standings: Mutex<Option<PerResource<Standing>>>,
     pub(super) has_nodes: AtomicBool,
     pub(super) has_pods: AtomicBool,
 }
@@ -39,6 +42,7 @@ impl Live {
             metrics: Metrics::new()?,
             decisions: Mutex::default(),
             moves: Mutex::default(),
+            standings: Mutex::default(),
             has_nodes: AtomicBool::new(false),
             has_pods: AtomicBool::new(false),
         })
@@ -54,6 +58,12 @@ impl Live {
     /// Whether the first lists of nodes and pods have arrived.
     pub fn is_ready(&self) -> bool {
         self.has_nodes.load(Ordering::SeqCst) && self.has_pods.load(Ordering::SeqCst)
+    }
+
+    pub async fn await_ready(&self) {
+        while !self.is_ready() {
+            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        }
     }
 
     /// Notes that a first list has arrived.
@@ -106,6 +116,7 @@ impl Live {
             history_seconds: buckets as f64 * BUCKET,
             shadow: self.metrics.shadow_totals(),
             moves: self.moves.lock().clone(),
+            models: self.standings.lock().clone(),
             nodes,
         }
     }

@@ -1,5 +1,7 @@
 //! Prometheus metrics. Every label set is fixed, and present from the start.
 
+mod forecasts;
+
 use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
 use prometheus::{
     Counter, CounterVec, Gauge, GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec,
@@ -42,6 +44,8 @@ pub struct Metrics {
     pub plans: IntCounterVec,
     pub round_seconds: Gauge,
     pub moves: MoveMetrics,
+    pub backfills: IntCounterVec,
+    pub forecasts: forecasts::ForecastMetrics,
     shadow_placements: IntCounterVec,
     shadow_risk: CounterVec,
     in_flight: Gauge,
@@ -102,6 +106,8 @@ impl Metrics {
                 node_hours_saved: builder.one(Counter::new("saved_node_hours_total", "Hours for which emptied nodes were not needed."))?,
                 kwh_saved: builder.one(Counter::new("saved_energy_kwh_total", "Their modelled idle draw over those hours."))?,
             },
+            backfills: builder.family(IntCounterVec::new, "backfills_total", "Tries to read the past from Prometheus.", &[OK_OR_FAILED])?,
+            forecasts: forecasts::ForecastMetrics::new(&builder)?,
             shadow_placements: builder.family(IntCounterVec::new, "shadow_placements_total", "Pods that other schedulers placed.", &[("verdict", &["as_safe", "safer_node", "skipped"])])?,
             shadow_risk: builder.family(CounterVec::new, "shadow_risk_total", "Overload risk that those pods added, from 0 to 1 each.", &[("choice", &["actual", "plimsoll"])])?,
             in_flight: builder.one(Gauge::new("pods_in_flight", "Pods that count by an estimate until they are measured."))?,
@@ -137,6 +143,7 @@ impl Metrics {
         self.nodes_at_risk.set(at_risk as f64);
         self.in_flight
             .set(nodes.iter().map(|node| node.in_flight).sum::<usize>() as f64);
+        self.forecasts.show_nodes(nodes);
         self.workloads.set(status.workloads as f64);
         self.history_span.set(status.history_seconds);
         for resource in Resource::ALL {

@@ -36,25 +36,32 @@ pub fn encode(live: &Live) -> anyhow::Result<Vec<u8>> {
         written.is_ok() && index < workloads.index_bound()
     });
     written?;
-    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-    Ok(bytes)
+    Ok(seal(bytes))
 }
 
-pub fn decode(bytes: &[u8]) -> anyhow::Result<Snapshot> {
+/// Appends the checksum.
+pub(super) fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes
+}
+
+/// What lies between the format version and the checksum.
+pub(super) fn unseal<'a>(bytes: &'a [u8], magic: &[u8], format: u32) -> anyhow::Result<&'a [u8]> {
     let (body, checksum) = bytes.split_last_chunk().context("it is cut short")?;
-    let rest = body
-        .strip_prefix(MAGIC)
-        .context("it is not a Plimsoll history")?;
+    let rest = body.strip_prefix(magic).context("it is not Plimsoll's")?;
     let (version, rest) = rest.split_first_chunk().context("it is cut short")?;
     ensure!(
         crc32fast::hash(body) == u32::from_le_bytes(*checksum),
         "its checksum is wrong, so it is cut short or altered"
     );
     match u32::from_le_bytes(*version) {
-        VERSION => {}
-        other => bail!("it has format {other}, and this release reads format {VERSION}"),
+        version if version == format => Ok(rest),
+        other => bail!("it has format {other}, and this release reads format {format}"),
     }
-    let (calendar, mut rest) = postcard::take_from_bytes(rest)?;
+}
+
+pub fn decode(bytes: &[u8]) -> anyhow::Result<Snapshot> {
+    let (calendar, mut rest) = postcard::take_from_bytes(unseal(bytes, MAGIC, VERSION)?)?;
     let mut workloads = Vec::new();
     while !rest.is_empty() {
         let saved;

@@ -1,4 +1,4 @@
-//! The folder in which history survives a restart.
+//! The folder in which history and models survive a restart.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
@@ -23,13 +23,22 @@ impl StateFolder {
         Ok(Self(path.to_owned()))
     }
 
-    /// The stored history. A file that cannot be used is set aside, not overwritten.
     pub fn load(&self) -> Option<Snapshot> {
-        let path = self.0.join(HISTORY);
+        self.read(HISTORY, "history", snapshot::decode)
+    }
+
+    /// A file that cannot be used is set aside, not overwritten.
+    pub(super) fn read<T>(
+        &self,
+        name: &str,
+        what: &str,
+        decode: fn(&[u8]) -> anyhow::Result<T>,
+    ) -> Option<T> {
+        let path = self.0.join(name);
         let loaded = match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return None,
             Err(error) => Err(error.into()),
-            Ok(bytes) => snapshot::decode(&bytes),
+            Ok(bytes) => decode(&bytes),
         };
         let set_aside = |error: &anyhow::Error| {
             let aside =
@@ -37,10 +46,10 @@ impl StateFolder {
             let (file, cause) = (path.display(), format!("{error:#}"));
             match fs::rename(&path, &aside) {
                 Ok(()) => {
-                    tracing::error!(%file, cause, aside = %aside.display(), "damaged history set aside; starting without it")
+                    tracing::error!(%file, cause, aside = %aside.display(), "damaged {what} set aside; starting without it")
                 }
                 Err(error) => {
-                    tracing::error!(%file, cause, %error, "damaged history could not be set aside; starting without it")
+                    tracing::error!(%file, cause, %error, "damaged {what} could not be set aside; starting without it")
                 }
             }
         };
@@ -69,16 +78,20 @@ impl StateFolder {
         }
     }
 
+    fn save(&self, history: &[u8]) -> anyhow::Result<()> {
+        self.write(HISTORY, history)
+    }
+
     /// The old file is replaced only by a whole new one, whenever the process dies.
-    fn save(&self, bytes: &[u8]) -> anyhow::Result<()> {
+    pub(super) fn write(&self, name: &str, bytes: &[u8]) -> anyhow::Result<()> {
         // Two replicas may share a volume during an upgrade.
         let lock = File::create(self.0.join("lock"))?;
         lock.lock()?;
-        let draft = self.0.join("history.draft");
+        let draft = self.0.join(name).with_extension("draft");
         let mut file = File::create(&draft)?;
         file.write_all(bytes)?;
         file.sync_all()?;
-        fs::rename(draft, self.0.join(HISTORY))?;
+        fs::rename(draft, self.0.join(name))?;
         Ok(File::open(&self.0)?.sync_all()?)
     }
 }

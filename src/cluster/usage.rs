@@ -1,4 +1,4 @@
-//! Usage from metrics.k8s.io.
+//! Rounds of usage, and metrics.k8s.io as their source.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::Client;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::task::JoinError;
 use tokio::time::{self, MissedTickBehavior};
 
 use super::{Clock, Live, metrics};
@@ -16,23 +17,36 @@ use crate::engine::Refresh;
 use crate::engine::history::Sample;
 use crate::engine::model::PerResource;
 
-/// Polls for ever. A round that fails still refreshes the engine, so old samples go stale.
 pub async fn poll(client: Client, live: Arc<Live>, interval: Duration) -> anyhow::Result<()> {
-    while !live.is_ready() {
-        time::sleep(Duration::from_millis(20)).await;
-    }
-    let timeout = (interval * 4).clamp(Duration::from_secs(5), Duration::from_secs(60));
+    live.await_ready().await;
+    let round = || async {
+        let (timeout, live) = (patience(interval), live.clone());
+        let (nodes, pods) = tokio::join!(
+            list(&client, "nodes", timeout),
+            list(&client, "pods", timeout)
+        );
+        tokio::task::spawn_blocking(move || take_round(&live, nodes, pods)).await
+    };
+    keep_polling(&live, interval, round).await
+}
+
+/// How long a source may take to answer.
+pub(super) fn patience(interval: Duration) -> Duration {
+    (interval * 4).clamp(Duration::from_secs(5), Duration::from_secs(60))
+}
+
+/// Runs a round each interval for ever, and logs each change in how they fail.
+pub(super) async fn keep_polling<Round: Future<Output = Result<anyhow::Result<()>, JoinError>>>(
+    live: &Live,
+    interval: Duration,
+    round: impl Fn() -> Round,
+) -> anyhow::Result<()> {
     let mut ticks = time::interval(interval);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut last_failure = None;
     loop {
         ticks.tick().await;
-        let (nodes, pods) = tokio::join!(
-            list(&client, "nodes", timeout),
-            list(&client, "pods", timeout)
-        );
-        let round = live.clone();
-        let result = tokio::task::spawn_blocking(move || take_round(&round, nodes, pods)).await?;
+        let result = round().await?;
         metrics::count(&live.metrics.usage_polls, &result);
         let failure = result.err().map(|error| format!("{error:#}"));
         match &failure {
@@ -66,49 +80,58 @@ pub fn take_round(
     nodes: anyhow::Result<String>,
     pods: anyhow::Result<String>,
 ) -> anyhow::Result<()> {
-    let now = live.clock.now();
-    let mut discarded = 0;
-    let mut take = |list: anyhow::Result<String>| {
+    let take = |list: anyhow::Result<String>| {
         let text = list?;
         let (readings, unreadable) = parse(&text, live.clock).context("unreadable metrics")?;
-        live.in_turns(|engine, index| {
-            let Some(Reading {
-                namespace,
-                name,
-                sample,
-            }) = readings.get(index)
-            else {
-                return false;
-            };
-            let absurd = match namespace {
-                Some(namespace) => {
-                    let id = engine.pod_id(namespace, name);
-                    id.map(|id| engine.observe_pod(id, *sample, now))
-                }
-                None => engine
-                    .node_id(name)
-                    .map(|id| engine.observe_node(id, *sample, now)),
-            };
-            discarded += absurd.unwrap_or(0);
-            true
-        });
-        discarded += unreadable;
+        observe(live, &readings);
+        live.metrics.discarded_samples.inc_by(unreadable as u64);
         anyhow::Ok(())
     };
-    let result = take(pods).and(take(nodes));
-    live.metrics.discarded_samples.inc_by(discarded as u64);
+    finish_round(live, take(pods).and(take(nodes)))
+}
 
+/// Returns how many of the readings were of a known pod or node.
+pub(super) fn observe(live: &Live, readings: &[Reading]) -> usize {
+    let (now, mut known, mut discarded) = (live.clock.now(), 0, 0);
+    live.in_turns(|engine, index| {
+        let Some(&Reading {
+            namespace,
+            name,
+            sample,
+        }) = readings.get(index)
+        else {
+            return false;
+        };
+        let absurd = match namespace {
+            Some(namespace) => {
+                let id = engine.pod_id(namespace, name);
+                id.map(|id| engine.observe_pod(id, sample, now))
+            }
+            None => engine
+                .node_id(name)
+                .map(|id| engine.observe_node(id, sample, now)),
+        };
+        known += usize::from(absurd.is_some());
+        discarded += absurd.unwrap_or(0);
+        true
+    });
+    live.metrics.discarded_samples.inc_by(discarded as u64);
+    known
+}
+
+/// A round that has failed still refreshes the engine, so old samples go stale.
+pub(super) fn finish_round(live: &Live, result: anyhow::Result<()>) -> anyhow::Result<()> {
     let mut refresh = Refresh::default();
     live.in_turns(|engine, _| engine.refresh_step(&mut refresh, live.clock.now()));
     live.metrics.show(&live.status());
     result
 }
 
-struct Reading<'a> {
+pub(super) struct Reading<'a> {
     /// `None` for a node.
-    namespace: Option<&'a str>,
-    name: &'a str,
-    sample: Sample,
+    pub namespace: Option<&'a str>,
+    pub name: &'a str,
+    pub sample: Sample,
 }
 
 #[derive(Deserialize)]

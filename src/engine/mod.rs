@@ -5,6 +5,7 @@
 //! same entry points.
 
 pub mod batch;
+pub mod forecast;
 pub mod fuzzy;
 pub mod history;
 mod membership;

@@ -8,6 +8,8 @@ use super::model::Seconds;
 pub struct Settings {
     pub placement: Placement,
     pub moves: super::moves::Settings,
+    /// Whether placement counts the forecast peak in place of the present load.
+    pub places_by_forecast: bool,
     pub max_workloads: usize,
     /// How often usage arrives. Waits that guard against noise are multiples of it.
     pub usage_interval: Seconds,
@@ -20,6 +22,7 @@ impl Default for Settings {
         Self {
             placement: Placement::default(),
             moves: Default::default(),
+            places_by_forecast: false,
             max_workloads: 50_000,
             usage_interval: 15.0,
             binding_timeout: 30.0,
@@ -106,7 +109,7 @@ impl TryFrom<f64> for OverloadAt {
     }
 }
 
-pub(super) fn within(value: f64, low: f64, high: f64) -> Result<f64, String> {
+pub fn within(value: f64, low: f64, high: f64) -> Result<f64, String> {
     match (low..=high).contains(&value) {
         true => Ok(value),
         false => Err(format!("must be from {low} to {high}, not {value}")),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use slab::Slab;
 
+use super::forecast::NodeRecord;
 use super::history::{Gauge, WorkloadId};
 use super::model::{Node, PerResource, Progress, Resources, Seconds};
 use super::moves::{Portrait, Standing};
@@ -35,6 +36,7 @@ pub struct NodeState {
     pub outlook: PerResource<Outlook>,
     pub starts: StartRecord,
     pub standing: Standing,
+    pub record: NodeRecord,
 }
 
 impl NodeState {
@@ -113,6 +115,10 @@ impl Nodes {
         if !self[id].is_listed && self[id].pods.is_empty() {
             self.ids.remove(&self.states.remove(id.0).node.name);
         }
+    }
+
+    pub fn count(&self) -> usize {
+        self.states.len()
     }
 
     /// One past the highest index in use.

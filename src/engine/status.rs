@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
+use super::forecast::NodeForecast;
 use super::model::{Node, PerResource, Resources, Seconds};
 use super::state::NodeId;
 
@@ -13,6 +14,8 @@ pub struct NodeStatus {
     /// Pods that count by an estimate, as they are chosen, starting or not yet measured.
     pub in_flight: usize,
     pub failed_starts: usize,
+    /// `None` without fresh usage, or until the models have been scored.
+    pub forecast: Option<NodeForecast>,
     #[serde(flatten)]
     pub load: PerResource<Load>,
 }
@@ -76,6 +79,7 @@ impl Engine {
             pods: state.pods.len(),
             in_flight: state.outlook.cpu.in_flight,
             failed_starts: state.starts.failures,
+            forecast: state.record.forecast,
             load: PerResource::from_fn(|resource| {
                 let outlook = &state.outlook[resource];
                 Load {

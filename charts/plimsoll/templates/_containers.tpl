@@ -50,6 +50,9 @@
   volumeMounts:
     - {name: config, mountPath: /etc/plimsoll, readOnly: true}
     - {name: state, mountPath: /var/lib/plimsoll}
+    {{- if .Values.prometheusSecret }}
+    - {name: prometheus, mountPath: /etc/plimsoll-prometheus, readOnly: true}
+    {{- end }}
     {{- if $tls }}
     - {name: tls, mountPath: /etc/plimsoll-tls, readOnly: true}
     {{- end }}

@@ -76,6 +76,11 @@ spec:
         - name: state
           emptyDir: {}
         {{- end }}
+        {{- with .Values.prometheusSecret }}
+        - name: prometheus
+          # Optional, so that a missing Secret leaves Plimsoll blind and not the scheduler down.
+          secret: {secretName: {{ quote . }}, optional: true}
+        {{- end }}
         {{- if not $sidecar }}
         - name: tls
           secret: {secretName: {{ .Values.extender.tlsSecret | default (printf "%s-server" $name) }}}

@@ -1,5 +1,6 @@
 //! `plimsoll reproduce`: one file a paper.
 
+mod dpso_ga;
 mod edge_suppliers;
 mod granular_consolidation;
 mod task_scheduling;
@@ -16,6 +17,8 @@ pub enum Paper {
     DpsoGaTasks(task_scheduling::TaskScheduling),
     /// VM consolidation with a granular network, against MAD, IQR and ATEA
     GranularConsolidation(granular_consolidation::GranularConsolidation),
+    /// A CNN-LSTM tuned by PSO-GA, against the untuned one, random search and the last value
+    DpsoGa(dpso_ga::DpsoGa),
 }
 
 impl Paper {
@@ -25,6 +28,7 @@ impl Paper {
             Self::IvpfsDynaQ(paper) => paper.run_dyna_q(),
             Self::DpsoGaTasks(paper) => paper.run_swarms(),
             Self::GranularConsolidation(paper) => paper.run(),
+            Self::DpsoGa(paper) => paper.run(),
         }
     }
 }

@@ -12,6 +12,7 @@ pub use node::node;
 pub use pod::{Phase, phase, pod};
 pub use requests::requests;
 pub use rules::volume_rules;
+pub use workload::workload;
 
 #[cfg(test)]
 fn parsed<T: serde::de::DeserializeOwned>(yaml: &str) -> T {

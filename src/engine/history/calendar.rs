@@ -28,6 +28,27 @@ impl Calendar {
         self.on_clock = Some(on_clock);
     }
 
+    /// Renumbers the buckets so that the first holds `since`, or lies a week back. Returns
+    /// how much every number has grown.
+    pub(super) fn reach_back(&mut self, since: Seconds) -> u64 {
+        let passed = self.on_clock.map_or(0, |open| {
+            open.saturating_sub((since / BUCKET).floor() as i64)
+        });
+        let shift = (passed.clamp(0, WEEK as i64 - 1) as u64).saturating_sub(self.bucket);
+        self.bucket += shift;
+        shift
+    }
+
+    /// The open bucket's number on the clock.
+    pub fn on_clock(&self) -> Option<i64> {
+        self.on_clock
+    }
+
+    /// The bucket with that number on the clock, unless it lies before the first.
+    pub fn bucket_at(&self, on_clock: i64) -> Option<u64> {
+        self.bucket.checked_add_signed(on_clock - self.on_clock?)
+    }
+
     pub fn is_started(&self) -> bool {
         self.on_clock.is_some()
     }

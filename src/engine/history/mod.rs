@@ -1,5 +1,6 @@
 //! A week of usage per workload, and estimates where there is none.
 
+mod backfill;
 mod calendar;
 mod gauge;
 mod series;

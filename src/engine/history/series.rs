@@ -44,6 +44,20 @@ struct Totals {
     open: u16,
 }
 
+impl Totals {
+    fn of(slots: &[u16], open_bucket: u64) -> Self {
+        Self {
+            sum: slots
+                .iter()
+                .map(|&bits| f64::from(decode(magnitude(bits))))
+                .sum(),
+            count: slots.iter().filter(|&&bits| bits != MISSING).count() as u32,
+            peak: peak_of(slots),
+            open: magnitude(slots[slot_of(open_bucket)]),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Tally {
     sum: f64,
@@ -116,6 +130,41 @@ impl Series {
                 self.set(slot_of(bucket), self.totals.open);
             }
         }
+    }
+
+    /// Follows a calendar whose numbers have grown by `buckets`, fewer than a week.
+    pub(super) fn shift(&mut self, buckets: u64) {
+        if !self.is_empty() {
+            self.slots.rotate_right(buckets as usize);
+            self.progress.open_bucket += buckets;
+        }
+    }
+
+    /// Takes each slot that `other` knows better. Where both have measured, this one counts.
+    pub(super) fn absorb(&mut self, mut other: Self) {
+        // The one that was recorded to last has the open bucket.
+        let is_swapped = self.is_empty() || other.progress.open_bucket > self.progress.open_bucket;
+        if is_swapped {
+            std::mem::swap(self, &mut other);
+        }
+        if other.is_empty() {
+            return;
+        }
+        // The slots that have been passed since then hold the week before.
+        let passed = other.progress.open_bucket + 1..=self.progress.open_bucket;
+        for slot in passed.take(WEEK).map(slot_of) {
+            other.slots[slot] |= BORROWED;
+        }
+        let worth = |bits: u16| u8::from(bits != MISSING) + u8::from(bits & BORROWED == 0);
+        for (own, &theirs) in self.slots.iter_mut().zip(&other.slots) {
+            if worth(theirs) + u8::from(is_swapped) > worth(*own) {
+                *own = theirs;
+            }
+        }
+        let measured = self.slots.iter().filter(|&&bits| bits & BORROWED == 0);
+        self.progress.buckets_seen = self.progress.buckets_seen.max(measured.count() as u32);
+        self.progress.has_seen_warm_pod |= other.progress.has_seen_warm_pod;
+        self.totals = Totals::of(&self.slots, self.progress.open_bucket);
     }
 
     fn open(&mut self, bucket: u64) {
@@ -258,17 +307,9 @@ impl TryFrom<SavedSeries> for Series {
         if slots.is_empty() {
             return Ok(Self::default());
         }
-        let values = slots.iter().map(|&bits| f64::from(decode(magnitude(bits))));
-        let sum: f64 = values.sum();
-        if slots.len() != WEEK || !sum.is_finite() {
-            return Err("a history is not one week of finite values");
-        }
-        let totals = Totals {
-            sum,
-            count: slots.iter().filter(|&&bits| bits != MISSING).count() as u32,
-            peak: peak_of(&slots),
-            open: magnitude(slots[slot_of(saved.progress.open_bucket)]),
-        };
+        let totals = (slots.len() == WEEK).then(|| Totals::of(&slots, saved.progress.open_bucket));
+        let totals = totals.filter(|it| it.sum.is_finite());
+        let totals = totals.ok_or("a history is not one week of finite values")?;
         Ok(Self {
             slots,
             progress: saved.progress,
@@ -334,6 +375,26 @@ mod tests {
             series.record(Resource::Cpu, run * 12, 0.25, false);
         }
         assert_eq!(series.learned(Resource::Cpu, 100).unwrap().recent, 0.25);
+    }
+
+    #[test]
+    fn absorbing_fills_holes_from_an_older_or_a_newer_series() {
+        let recorded = |buckets: &[u64], value| {
+            let mut series = Series::default();
+            for &bucket in buckets {
+                series.record(Resource::Cpu, bucket, value, true);
+            }
+            series
+        };
+        for (other, expected) in [
+            ([0, 1, 2], [2.0, 1.0, 2.0, 1.0, 0.0]),
+            ([1, 2, 4], [0.0, 1.0, 2.0, 1.0, 2.0]),
+        ] {
+            let mut own = recorded(&[1, 3], 1.0);
+            own.absorb(recorded(&other, 2.0));
+            assert_eq!(values(&own, 0.0)[..5], expected);
+            assert_eq!((own.peak(), own.progress.buckets_seen), (2.0, 4));
+        }
     }
 
     proptest! {

@@ -182,6 +182,31 @@ impl Workloads {
         }
     }
 
+    pub fn cap(&self) -> usize {
+        self.cap
+    }
+
+    pub(super) fn all_series(&mut self) -> impl Iterator<Item = &mut Series> {
+        let series = self.entries.iter_mut().map(|(_, it)| &mut it.saved.series);
+        series.flat_map(|it| [&mut it.cpu, &mut it.memory])
+    }
+
+    pub(super) fn absorb(&mut self, workload: &Workload, series: PerResource<Series>) {
+        let is_new = !self
+            .find(workload)
+            .is_some_and(|id| self.entries[id.0].saved.has_history());
+        if (series.cpu.is_empty() && series.memory.is_empty())
+            || (is_new && self.with_history >= self.cap)
+        {
+            return;
+        }
+        self.with_history += usize::from(is_new);
+        let id = self.find_or_add(workload);
+        let own = &mut self.entries[id.0].saved.series;
+        own.cpu.absorb(series.cpu);
+        own.memory.absorb(series.memory);
+    }
+
     fn find_or_add(&mut self, workload: &Workload) -> WorkloadId {
         self.find(workload).unwrap_or_else(|| {
             let saved = SavedWorkload {

@@ -261,7 +261,7 @@ impl<'a> Trial<'a> {
         for resource in Resource::ALL {
             let (outlook, expected) = (&state.outlook[resource], &self.demand[resource].expected);
             let ramp = outlook.ramp;
-            rise += NOW_WEIGHT * ramp.rise(outlook.now, expected.now)
+            rise += NOW_WEIGHT * ramp.rise(outlook.soon, expected.now)
                 + ALL_PEAKS_WEIGHT[resource] * ramp.rise(outlook.all_peaks, expected.peak());
             share = share.max(expected.mean() / outlook.allocatable);
         }

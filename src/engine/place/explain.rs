@@ -40,6 +40,8 @@ pub struct NodeVerdict {
     /// The node's risk with the pod.
     pub risk: f64,
     pub added_risk: f64,
+    /// The forecast chance of overload within an hour, without the pod.
+    pub overload_probability: Option<f64>,
     pub replicas_on_host: usize,
     pub replicas_in_zone: usize,
     /// The IVPFS score over the criteria, from −1 to 1.
@@ -135,6 +137,7 @@ impl Engine {
             peak: Resources::from_fn(|it| candidate.peak[it] / state.outlook[it].allocatable),
             risk: self.risk_with(candidate),
             added_risk: candidate.added_risk(),
+            overload_probability: state.record.forecast.map(|it| it.overload_probability()),
             replicas_on_host: candidate.crowding.on_host,
             replicas_in_zone: candidate.crowding.in_zone,
             score: candidate.rating.score(),

@@ -20,7 +20,7 @@ mod shadow;
 mod starts;
 
 pub use choose::{Decision, Outcome};
-pub(super) use expect::WARM_UP;
+pub use expect::WARM_UP;
 pub use explain::{Explanation, NodeVerdict, Verdict};
 pub(super) use ledger::Ledger;
 pub(super) use neighbours::Neighbours;

@@ -34,6 +34,8 @@ pub struct Outlook {
     /// Added to every slot of the series.
     pub offset: f64,
     pub now: f64,
+    /// As `now`, with the rise that is forecast if placement goes by forecasts.
+    pub soon: f64,
     /// The low end of the usual load, with no margins.
     pub low: f64,
     /// The highest slot of the past, with the offset.
@@ -150,6 +152,11 @@ impl Engine {
             outlook.ramp = Ramp::new(allocatable * self.settings.placement.overload_at.0);
             outlook.offset = totals.flat + beyond_pods;
             outlook.now = totals.now - overestimate.min(totals.settled) + beyond_pods;
+            let forecast = state
+                .record
+                .forecast
+                .filter(|_| self.settings.places_by_forecast);
+            outlook.soon = outlook.now + forecast.map_or(0.0, |it| it.load[resource].rise);
             outlook.low = totals.low + intrusion;
             outlook.past_peak = outlook.sum.peak + outlook.offset;
             outlook.all_peaks = totals.peaks + beyond_pods;
@@ -244,7 +251,7 @@ impl Engine {
         };
         (outlook.past_risk, outlook.slope) = (past, slope);
         outlook.risk = past
-            + NOW_WEIGHT * ramp.penalty(outlook.now)
+            + NOW_WEIGHT * ramp.penalty(outlook.soon)
             + ALL_PEAKS_WEIGHT[resource] * ramp.penalty(outlook.all_peaks);
     }
 }

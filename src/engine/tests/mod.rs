@@ -1,6 +1,7 @@
 //! The engine's behaviour, told as stories of a small cluster.
 
 mod field_cases;
+mod forecasts;
 mod invariants;
 mod move_invariants;
 mod moves;

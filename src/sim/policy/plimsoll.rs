@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 
 use super::{Choice, Kind, Knob, Policy, Setup};
+use crate::engine::forecast::{Effort, FleetForecaster, Model};
 use crate::engine::history::{BUCKET, Sample};
 use crate::engine::model::{self, NodeTraits, Pod, Progress, Seconds, Workload};
 use crate::engine::moves::{self, Answer, Mode, Selection};
@@ -14,7 +15,10 @@ use crate::sim::world::{Cluster, Destination, Eviction, NodeId, PodSpec, UsageRo
 
 pub const PLIMSOLL: Kind = Kind {
     name: "plimsoll",
-    knobs: &[Knob::new("profile", &["balanced", "pack"])],
+    knobs: &[
+        Knob::new("profile", &["balanced", "pack"]),
+        Knob::new("forecast", &FORECASTS),
+    ],
     build: |setup, choice| Box::new(Plimsoll::new(setup, choice)),
 };
 
@@ -56,7 +60,15 @@ fn move_settings(setup: &Setup, choice: &Choice) -> moves::Settings {
     settings
 }
 
+/// `off`, then the name of each model.
+const FORECASTS: [&str; 1 + Model::NAMES.len()] = {
+    let mut values = ["off"; _];
+    values.split_at_mut(1).1.copy_from_slice(&Model::NAMES);
+    values
+};
+
 struct Plimsoll {
+    forecasts: Option<(FleetForecaster, Model, Effort)>,
     engine: Engine,
     /// The engine's ids, by the world's.
     nodes: Vec<engine::NodeId>,
@@ -67,7 +79,17 @@ struct Plimsoll {
 
 impl Plimsoll {
     fn new(setup: &Setup, choice: &Choice) -> Self {
+        let model = Model::ALL
+            .into_iter()
+            .find(|it| it.name() == choice.word("forecast"));
+        // Tuning at each training would triple the time of a run.
+        let effort = Effort {
+            evaluations: 1,
+            seed: setup.seed,
+            ..Effort::default()
+        };
         let mut settings = Settings {
+            places_by_forecast: model.is_some(),
             usage_interval: setup.step,
             moves: move_settings(setup, choice),
             ..Settings::default()
@@ -81,6 +103,7 @@ impl Plimsoll {
             nodes: nodes.map(|node| engine.set_node(node, 0.0)).collect(),
             pods: Vec::new(),
             lives: Vec::new(),
+            forecasts: model.map(|model| (FleetForecaster::default(), model, effort)),
             engine,
         }
     }
@@ -113,6 +136,10 @@ impl Policy for Plimsoll {
             self.engine.observe_node(id, Sample::new(stamp, usage), now);
         }
         self.engine.refresh(now);
+        if let Some((forecaster, model, effort)) = &mut self.forecasts {
+            forecaster.keep_up(&mut self.engine, *model, *effort, now);
+            self.engine.refresh(now);
+        }
     }
 
     fn removed(&mut self, cluster: &Cluster, spec: &PodSpec, _node: NodeId) {

@@ -1,5 +1,6 @@
 //! A comparison over several fleet sizes, as one self-contained page.
 
+pub mod forecast;
 mod heat_map;
 mod plot;
 

@@ -7,6 +7,7 @@ mod grid;
 mod project;
 mod series;
 mod table;
+pub mod usage;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
