@@ -1,10 +1,14 @@
-.PHONY: demo bench test lint
+.PHONY: demo bench test test-agreement lint
 .PHONY: test-chart test-install test-milp test-package manifests image image-local kind kind-delete
 
 # Unit, property and end-to-end tests. The last mostly wait, so several run at once.
 test:
 	e2e/get-tools.sh etcd control-plane kubectl helm prometheus
 	cargo test --locked -- --test-threads 4
+
+# The simulator against a real control plane. It runs alone, as its sped-up clock cannot wait for other work.
+test-agreement:
+	cargo test --locked --test e2e agreement:: -- --ignored --nocapture
 
 # The same Deployments under the stock scheduler and under Plimsoll. Takes TRACE=PATH, NODES=N, DAYS=N and SCALE=N.
 demo:

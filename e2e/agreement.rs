@@ -11,6 +11,7 @@ const SIMULATED_RUNS: u64 = 24;
 const TOLERATED_DEVIATIONS: f64 = 4.5;
 
 #[test]
+#[ignore = "its clock needs two free cores: make test-agreement"]
 fn a_real_control_plane_and_the_simulator_agree_on_overload() {
     let mut scenario = Scenario::built_in();
     scenario.keep_days(3.0);
