@@ -220,6 +220,7 @@ fn a_malformed_graph_names_the_task() {
             ),
             "task b depends on z",
         ),
+        ("g.json", String::new(), "g.json: it is empty"),
         ("jobs.txt", "15000\n1,5".into(), "line 2"),
     ] {
         let error = plan(name, &text, "").error.unwrap();

@@ -39,6 +39,7 @@ impl Input {
 
     fn add_file(&mut self, path: &Path, file: &str) -> anyhow::Result<()> {
         let text = yaml::read_text(path, MOST_MIB)?;
+        ensure!(!text.trim().is_empty(), "it is empty");
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         let graph = match extension.to_str() {
             Some("xml" | "dax") => graphs::dax(&text),

@@ -49,7 +49,7 @@ struct Row {
     backlog: f64,
     /// Percent below the bound, at each weighting.
     short_of_bound: [f64; 3],
-    /// The same shortfall, as a percentage of the plan's cost.
+    /// The same shortfall, as a percentage of the cost of `auto`'s plan.
     short_in_cost: f64,
 }
 
@@ -83,7 +83,7 @@ impl EdgeSuppliers {
             }
         }
         let bound = if self.highs.is_some() {
-            "HiGHS's proven bound"
+            "the tighter of HiGHS's bound and the bound for divisible work"
         } else {
             "the bound for divisible work and no backlog"
         };
@@ -136,12 +136,13 @@ impl EdgeSuppliers {
                 outcomes.push(planner.plan(&problem)?.1);
             }
             let bound = self.bound(&problem, &mut outcomes)?;
+            let auto_cost = outcomes[0].cost();
             for (row, outcome) in rows.iter_mut().zip(outcomes) {
                 let backlog: f64 = outcome.bills.iter().map(|it| it.backlog).sum();
                 row.profit += share * outcome.profit();
                 row.cost += share * outcome.cost();
                 row.backlog += share * backlog;
-                row.short_in_cost += share * 100.0 * (bound - outcome.profit()) / outcome.cost();
+                row.short_in_cost += share * 100.0 * (bound - outcome.profit()) / auto_cost;
                 for (short, (alpha, beta)) in row.short_of_bound.iter_mut().zip(WEIGHTINGS) {
                     *short += share
                         * 100.0
@@ -163,7 +164,8 @@ impl EdgeSuppliers {
             .map(|it| crate::engine::batch::check(problem, &it))
             .transpose()?;
         outcomes.push(outcome.unwrap_or_default());
-        Ok(solved.bound)
+        // Cut short, HiGHS may have proved little or nothing.
+        Ok(solved.bound.min(profit_bound(problem)))
     }
 }
 
@@ -189,7 +191,7 @@ fn describe(comparison: &Comparison) -> String {
     ];
     format!(
         "{}\n\nPercentages are below {}, at the paper's weightings of profit to backlog,\n\
-         which differ only with --backlog. The last is the lost profit as a share of the cost.\n\
+         which differ only with --backlog. The last is the lost profit as a share of auto's cost.\n\
          The paper's DQN is {:?}% short with 30 sites and {:?}% with 60, on instances that it does not publish.",
         table(&header, rows),
         comparison.bound,
