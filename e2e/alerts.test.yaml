@@ -162,3 +162,18 @@ tests:
             exp_annotations:
               summary: Nodes have been overloaded for half an hour.
               description: Their pods are short of the resource in this alert's labels. Check `kubectl top nodes`.
+  - name: one failed move is no alarm
+    interval: 1m
+    input_series:
+      - {series: 'plimsoll_moves_total{instance="a",reason="cpu_overload",outcome="failed"}', values: 0x10 2x50}
+      - {series: 'plimsoll_moves_total{instance="a",reason="consolidation",outcome="returned"}', values: 0x10 1x50}
+      - {series: 'plimsoll_moves_total{instance="b",reason="cpu_overload",outcome="failed"}', values: 0x10 1x50}
+      - {series: 'plimsoll_moves_total{instance="b",reason="cpu_overload",outcome="succeeded"}', values: 0+1x60}
+    alert_rule_test:
+      - alertname: PlimsollMovesFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: Evicted pods are not coming up on other nodes.
+              description: Read `kubectl get podmoves -A -o wide`. The namespace label plimsoll.dev/pause-moves=all stops moves.

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use plimsoll::engine::model::Resources;
 use plimsoll::sim::fleet::Fleet;
-use plimsoll::sim::moves::Moving;
+use plimsoll::sim::moves::{Moving, reproduce};
 use plimsoll::sim::policy::{self, Choice};
 use plimsoll::sim::sizing;
 use plimsoll::sim::trace::builtin::{Size, generate_with};
-use plimsoll::sim::trace::{Options, Trace};
+use plimsoll::sim::trace::{Options, Pod, Trace};
 use plimsoll::sim::world::{Event, EventKind, Outcome, Scenario, Timing};
 
 const DAY: usize = 288;
@@ -60,8 +61,7 @@ fn every_policys_events_account_for_its_evictions_and_keep_within_requests() {
             if kind == EventKind::Place {
                 assert_eq!(hosts.insert(pod, node), None);
                 let there = hosts.iter().filter(|(_, host)| **host == node);
-                let requested: plimsoll::engine::model::Resources =
-                    there.map(|(&it, _)| trace.pods[it].requests).sum();
+                let requested: Resources = there.map(|(&it, _)| trace.pods[it].requests).sum();
                 assert!(requested.fits_in(fleet.nodes[node].capacity));
             } else {
                 assert_eq!(hosts.remove(&pod), Some(node));
@@ -101,4 +101,33 @@ fn rebalancing_cuts_overload_and_consolidating_cuts_node_hours() {
         packed.node_hours < 0.8 * spread.node_hours,
         "{spread:?} {packed:?}"
     );
+}
+
+#[test]
+fn first_fit_keeps_a_vm_off_hosts_with_slower_cores_and_meters_the_rest() {
+    let vm = |cores: f64| Pod {
+        name: cores.to_string().into(),
+        workload: cores.to_string().into(),
+        requests: Resources::new(cores, 0.0),
+        start: 0,
+        demand: [Resources::ZERO; 12].into(),
+    };
+    let trace = Trace {
+        step: 300.0,
+        steps: 12,
+        workloads: Vec::new(),
+        pods: [2.5, 2.0, 1.0].map(vm).into(),
+        node_size: Resources::ZERO,
+    };
+    let fleet = &Fleet::load("planetlab-800").unwrap();
+    let scenario = Scenario {
+        trace: &trace,
+        fleet,
+        timing: Timing::default(),
+        seed: 1,
+        counted: 0..12,
+    };
+    // The two large VMs share a G5 and the small one has a G4, both idle for an hour.
+    let outcome = reproduce::first_fit(&scenario).unwrap();
+    assert!((outcome.energy_kwh - (93.7 + 86.0) / 1e3).abs() < 1e-9);
 }

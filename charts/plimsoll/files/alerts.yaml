@@ -81,3 +81,10 @@ groups:
         annotations:
           summary: Nodes have been overloaded for half an hour.
           description: Their pods are short of the resource in this alert's labels. Check `kubectl top nodes`.
+      - alert: PlimsollMovesFailing
+        expr: sum without (reason, outcome) (increase(plimsoll_moves_total{outcome=~"failed|returned"}[1h])) > 2
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Evicted pods are not coming up on other nodes.
+          description: Read `kubectl get podmoves -A -o wide`. The namespace label plimsoll.dev/pause-moves=all stops moves.

@@ -44,7 +44,7 @@ impl Records {
         let mut moves = Vec::new();
         for record in self.list(settings).await? {
             let name = record.name_any();
-            let Some(entry) = self.entry(record) else {
+            let Some(entry) = entry(self.clock, record) else {
                 continue;
             };
             if entry.phase.is_open() {
@@ -68,7 +68,7 @@ impl Records {
                 record.name_any()
             }
         };
-        let patch = Patch::Merge(json!({"status": self.status(entry)}));
+        let patch = Patch::Merge(json!({"status": status(self.clock, entry)}));
         let patched = timely(records.patch_status(&name, &PatchParams::default(), &patch)).await;
         let written = unless_status(404, patched)?.map_or(Written::Deleted, |_| Written::Yes);
         if !entry.phase.is_open() {
@@ -120,46 +120,6 @@ impl Records {
     fn in_namespace(&self, namespace: &str) -> Api<PodMove> {
         Api::namespaced(self.client.clone(), namespace)
     }
-
-    fn status(&self, entry: &Move) -> PodMoveStatus {
-        let time = |at| MicroTime(self.clock.timestamp(at));
-        PodMoveStatus {
-            phase: entry.phase,
-            message: entry.note.clone(),
-            changed_at: time(entry.changed_at),
-            evicted_at: entry.evicted_at.map(time),
-            refusals: entry.refusals,
-            replacement: entry.replacement.clone(),
-        }
-    }
-
-    /// `None` for a record without a status, which Plimsoll did not write or never acted on.
-    fn entry(&self, record: PodMove) -> Option<Move> {
-        let (namespace, created) = (record.namespace()?, record.creation_timestamp()?);
-        let (spec, status) = (record.spec, record.status?);
-        Some(Move {
-            pod: spec.pod,
-            uid: spec.pod_uid,
-            replica_set: format!("{namespace}/{}", spec.controller),
-            workload: Workload {
-                member: spec.member,
-                ..Workload::new(namespace, spec.workload)
-            },
-            scheduler: spec.scheduler_name,
-            reason: spec.reason,
-            source: spec.source,
-            destination: spec.destination,
-            risk_saved: spec.risk_saved,
-            risk_added: spec.risk_added,
-            planned_at: self.clock.at(created.0),
-            phase: status.phase,
-            note: status.message,
-            changed_at: self.clock.at(status.changed_at.0),
-            evicted_at: status.evicted_at.map(|time| self.clock.at(time.0)),
-            refusals: status.refusals,
-            replacement: status.replacement,
-        })
-    }
 }
 
 /// `None` if the call was refused with this code.
@@ -190,5 +150,65 @@ fn spec(entry: &Move) -> PodMoveSpec {
         destination: entry.destination.clone(),
         risk_saved: rounded(entry.risk_saved),
         risk_added: rounded(entry.risk_added),
+    }
+}
+
+fn status(clock: Clock, entry: &Move) -> PodMoveStatus {
+    let time = |at| MicroTime(clock.timestamp(at));
+    PodMoveStatus {
+        phase: entry.phase,
+        message: entry.note.clone(),
+        changed_at: time(entry.changed_at),
+        evicted_at: entry.evicted_at.map(time),
+        refusals: entry.refusals,
+        replacement: entry.replacement.clone(),
+    }
+}
+
+/// `None` for a record without a status, which Plimsoll did not write or never acted on.
+fn entry(clock: Clock, record: PodMove) -> Option<Move> {
+    let (namespace, created) = (record.namespace()?, record.creation_timestamp()?);
+    let (spec, status) = (record.spec, record.status?);
+    Some(Move {
+        pod: spec.pod,
+        uid: spec.pod_uid,
+        replica_set: format!("{namespace}/{}", spec.controller),
+        workload: Workload {
+            member: spec.member,
+            ..Workload::new(namespace, spec.workload)
+        },
+        scheduler: spec.scheduler_name,
+        reason: spec.reason,
+        source: spec.source,
+        destination: spec.destination,
+        risk_saved: spec.risk_saved,
+        risk_added: spec.risk_added,
+        planned_at: clock.at(created.0),
+        phase: status.phase,
+        note: status.message,
+        changed_at: clock.at(status.changed_at.0),
+        evicted_at: status.evicted_at.map(|time| clock.at(time.0)),
+        refusals: status.refusals,
+        replacement: status.replacement,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::yaml;
+
+    #[test]
+    fn a_stored_record_is_read_and_written_back_the_same() {
+        let text = include_str!("../../../tests/data/podmove-v1alpha1.yaml");
+        let (stored, clock) = (
+            yaml::parse::<serde_json::Value>(text).unwrap(),
+            Clock { scale: 1.0 },
+        );
+        let read = entry(clock, yaml::parse(text).unwrap()).unwrap();
+        assert_eq!(read.replica_set, "shop/StatefulSet/db");
+        assert_eq!(read.evicted_at, Some(read.planned_at + 30.25));
+        assert_eq!(json!(spec(&read)), stored["spec"]);
+        assert_eq!(json!(status(clock, &read)), stored["status"]);
     }
 }

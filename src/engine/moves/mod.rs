@@ -13,10 +13,12 @@ mod destination;
 mod eligible;
 mod evict;
 mod follow;
+mod heat;
 mod legal;
 mod load;
 mod plan;
 mod relieve;
+mod savings;
 mod selection;
 mod settings;
 mod steer;
@@ -32,7 +34,8 @@ pub use evict::Answer;
 use foldhash::HashMap;
 pub use follow::follow;
 pub use legal::VolumeRule;
-pub use plan::{Round, Savings, Stuck, plan};
+pub use plan::{Round, Stuck, plan};
+pub use savings::Savings;
 pub use selection::{Selection, correlation_with_rest};
 pub use settings::{Mode, Settings};
 
@@ -59,7 +62,7 @@ pub(super) struct Moves {
     pause: Pause,
     /// By pod UID. `None` for a pod whose volumes are wanted and not looked up yet.
     volumes: HashMap<Arc<str>, Option<Vec<VolumeRule>>>,
-    savings: plan::Meter,
+    savings: savings::Meter,
     last_drain: Option<Seconds>,
     /// No node is emptied until then.
     drains_rest_until: Seconds,
@@ -75,7 +78,7 @@ pub struct Standing {
     in_use_since: Seconds,
     /// Whether it has been emptied, or is being emptied. `None` until it is first surveyed.
     is_set_aside: Option<bool>,
-    heat: plan::Heat,
+    heat: heat::Heat,
     /// Planning leaves it alone until then.
     relief_rests_until: Seconds,
     drain_rests_until: Seconds,

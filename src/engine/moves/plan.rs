@@ -2,12 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::book::HOUR;
-use super::eligible::is_fresh;
-use super::{Mode, Reason, Turns, consolidate, relieve};
+use super::{Mode, Reason, Savings, Turns, consolidate, relieve};
 use crate::engine::Engine;
-use crate::engine::model::{Resource, Resources, Seconds, Stay};
-use crate::engine::state::{NodeId, NodeState, PodState};
+use crate::engine::model::{Resources, Seconds, Stay};
+use crate::engine::state::{NodeId, PodState};
 
 /// These bound the time of a round in any cluster. Nodes that miss a turn get the next.
 const RELIEVED_A_ROUND: usize = 64;
@@ -18,9 +16,6 @@ const NODES_A_TURN: usize = 32;
 const RELIEF_REST: Seconds = 120.0;
 /// In choosing the node to empty, a full node's load counts as this many evictions.
 const PODS_A_FULL_NODE: f64 = 5.0;
-/// Most of a working set can be file cache, which the kernel takes back when it must. So memory
-/// is hot only this close to the limit, or on a node that reports pressure.
-const MEMORY_HOT_AT: f64 = 0.95;
 
 #[derive(Debug, Default)]
 pub struct Round {
@@ -60,30 +55,6 @@ impl std::fmt::Display for Stuck {
             "{node} is hot and none of its pods can move; the heaviest, {namespace}/{pod}, stays because {cause}"
         )
     }
-}
-
-/// By emptied nodes, if they are switched off. The energy is their modelled idle draw.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Savings {
-    pub node_hours: f64,
-    pub energy_kwh: f64,
-}
-
-#[derive(Default)]
-pub struct Meter {
-    read_at: Option<Seconds>,
-    /// The names and idle watts of the emptied nodes at the last reading.
-    emptied: Vec<(String, f64)>,
-    /// The idle watts of emptied nodes that were removed, and that no new node has made up for.
-    removed: Vec<f64>,
-}
-
-/// How long a node has been hot, by samples that were news.
-#[derive(Default)]
-pub struct Heat {
-    stamp: Option<Seconds>,
-    rounds: usize,
-    samples: usize,
 }
 
 #[derive(Default)]
@@ -223,46 +194,11 @@ impl Engine {
         }
     }
 
-    /// Whether the node is hot, by its own sample or by the same hour of earlier days.
-    pub(super) fn cause_of_heat(&self, state: &NodeState, now: Seconds) -> Option<Reason> {
-        if !is_fresh(&state.gauge, now) || state.node.cordoned {
-            return None;
-        }
-        let (limit, hot_at) = (self.limit(state), self.settings.moves.hot_at);
-        let could_be_hot = |it: Resource| state.outlook[it].peak() >= hot_at * limit[it];
-        let mut causes = Resource::ALL.into_iter().filter(|&it| could_be_hot(it));
-        let cause = causes.rfind(|&resource| {
-            // Estimates for new pods are in the outlook, and are no reason to evict.
-            let measured = state.gauge.fresh(resource, now).unwrap_or(0.0);
-            let present = measured.min(state.outlook[resource].now);
-            let hot_at = match resource {
-                Resource::Memory if !state.node.traits.ailing => hot_at.max(MEMORY_HOT_AT),
-                _ => hot_at,
-            };
-            let expected = self.coming_peak(state)[resource] - state.outlook[resource].offset;
-            present.max(expected) >= hot_at * limit[resource]
-        });
-        cause.map(Reason::overload_of)
-    }
-
-    /// Says whether a new sample has just confirmed that the node has been hot for long enough.
-    fn take_temperature(&mut self, id: NodeId, is_hot: bool) -> bool {
-        let state = &mut self.nodes[id];
-        let (heat, stamp) = (&mut state.standing.heat, state.gauge.stamp());
-        let is_news = std::mem::replace(&mut heat.stamp, stamp) != stamp;
-        (heat.rounds, heat.samples) = match is_hot {
-            true => (heat.rounds + 1, heat.samples + usize::from(is_news)),
-            false => (0, 0),
-        };
-        let hot_for = self.settings.moves.hot_for.get();
-        is_news && heat.rounds >= hot_for && heat.samples >= hot_for.min(3)
-    }
-
     /// A node stays set aside while it is empty, or all its pods are on their way out.
     fn review_set_aside(&mut self, id: NodeId, now: Seconds) -> bool {
         let (state, settings) = (&self.nodes[id], &self.settings.moves);
         if state.standing.is_set_aside.is_none() {
-            self.moves.savings.removed.pop();
+            self.moves.savings.note_new_node();
         }
         let open = &self.moves.book.open;
         let goes =
@@ -295,24 +231,6 @@ impl Engine {
                 round.taints.push((node, false));
             }
         }
-    }
-
-    fn read_meter(&mut self, emptied: Vec<(String, f64, Resources)>, now: Seconds) -> Savings {
-        let emptied = emptied.into_iter().map(|(node, watts, _)| (node, watts));
-        let meter = &mut self.moves.savings;
-        let before = std::mem::replace(&mut meter.emptied, emptied.collect());
-        let hours = (now - meter.read_at.replace(now).unwrap_or(now)).max(0.0) / HOUR;
-        let watts = before.iter().map(|(_, watts)| watts).chain(&meter.removed);
-        let savings = Savings {
-            node_hours: hours * watts.clone().count() as f64,
-            energy_kwh: hours * watts.fold(0.0, |sum, it| sum + it) / 1e3,
-        };
-        let removed = before
-            .iter()
-            .filter(|(node, _)| self.node_id(node).is_none());
-        let removed: Vec<_> = removed.map(|(_, watts)| *watts).collect();
-        self.moves.savings.removed.extend(removed);
-        savings
     }
 
     fn unknown_volumes(&mut self) -> Vec<(String, String, Vec<String>)> {

@@ -571,3 +571,23 @@ fn a_proposed_move_meets_the_same_checks_and_caps() {
     cluster.pass(1);
     assert_eq!(cluster.routes(), ["a0 to b"]);
 }
+
+#[test]
+fn replicas_that_are_slow_to_stop_leave_one_at_a_time() {
+    let mut cluster = Moving::new(&["a", "b"], |_| ());
+    cluster.story.load("a", 0.5, 7.0);
+    for name in ["w", "x", "y", "z"] {
+        cluster.run(replica(name, "web"), "a", cores(1.0));
+    }
+    for gone in 0..4 {
+        cluster.pass(8);
+        assert_eq!(cluster.evicted.len(), gone + 1);
+        // The stand-in has replaced it, and it lingers as a terminating pod does.
+        let mut old = cluster.pod(&cluster.evicted[gone].uid).clone();
+        (old.rules.anchor, old.replica_set) = (Some(Stay::Leaving), None);
+        cluster.story.start(&old, "a", HOUR, cores(1.0));
+        cluster.pass(3);
+        assert_eq!(cluster.evicted.len(), gone + 1);
+        cluster.story.end(&old.uid);
+    }
+}
