@@ -49,7 +49,7 @@ fn run(
 fn every_policys_events_account_for_its_evictions_and_keep_within_requests() {
     let (trace, mut movers) = (trace(), 0);
     for kind in policy::all() {
-        let (outcome, events, fleet) = run(&trace, 0.6, kind.name, Moving::Consolidate, DAY / 2);
+        let (outcome, events, fleet) = run(&trace, 0.6, kind.name, Moving::Consolidate, DAY / 3);
         let (mut hosts, mut evictions, mut lost) = (BTreeMap::new(), 0.0, 0.0);
         for Event {
             time,

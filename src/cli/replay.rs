@@ -22,7 +22,7 @@ pub struct Replay {
     #[arg(long, value_name = "PATH")]
     trace: Option<PathBuf>,
 
-    /// plimsoll, or a re-implemented peer: least-allocated, most-allocated, trimaran-packing, trimaran-risk, koordinator, crane; or a VM consolidator: threshold, mad, iqr, regression, atea
+    /// plimsoll, or a re-implemented peer: least-allocated, most-allocated, trimaran-packing, trimaran-risk, koordinator, crane; or a VM consolidator: threshold, mad, iqr, regression, atea, granular
     #[arg(long, value_name = "NAME", default_value = "plimsoll")]
     policy: String,
 

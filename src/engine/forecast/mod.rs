@@ -11,6 +11,7 @@ mod forecaster;
 mod granular;
 mod inputs;
 mod network;
+mod next_step;
 mod nodes;
 mod scoreboard;
 #[cfg(test)]
@@ -24,6 +25,7 @@ pub use cnn_lstm::Shape;
 pub use fleet::{Accuracy, FleetForecaster, Standing};
 pub use forecaster::{Effort, Forecaster};
 pub use granular::Rule;
+pub use next_step::NextStep;
 pub(super) use nodes::NodeRecord;
 pub use nodes::{Forecast, HostClass, Io, NodeForecast, NodeUsage};
 pub use usage::Usage;

@@ -34,12 +34,13 @@ macro_rules! consolidator {
     };
 }
 
-pub const KINDS: [&Kind; 5] = [
+pub const KINDS: [&Kind; 6] = [
     consolidator!("threshold", Detector::Threshold, &["0.8", "0.5", "1"]),
     consolidator!("mad", Detector::Mad, &["2.5", "0.5", "6"]),
     consolidator!("iqr", Detector::Iqr, &["1.5", "0.5", "4"]),
     consolidator!("regression", Detector::Regression, &["1.2", "1", "2"]),
     consolidator!("atea", Detector::Atea, &["2.5", "0.5", "6"]),
+    consolidator!("granular", Detector::granular, &["0.8", "0.5", "1"]),
 ];
 
 fn build(setup: &Setup, choice: &Choice, detector: Detector) -> Box<dyn Policy> {
@@ -107,11 +108,16 @@ impl Consolidator {
             .for_each(|host| self.add_up(host));
     }
 
-    fn judge(&self, cluster: &Cluster, host: NodeId, with: Option<PodId>) -> Verdict {
+    /// The host's utilisation so far, with the VMs that it holds now and perhaps one more.
+    fn history(&self, cluster: &Cluster, host: NodeId, with: Option<PodId>) -> Vec<f64> {
         let extra = with.map_or([0.0; SAMPLES], |vm| self.vms[vm].history);
         let (own, cores) = (&self.hosts[host].history, cluster.nodes[host].capacity.cpu);
-        let history: History = std::array::from_fn(|at| (own[at] + extra[at]) / cores);
-        (self.detector).judge(&history[SAMPLES - self.rounds.clamp(1, SAMPLES)..])
+        let seen = SAMPLES - self.rounds.clamp(1, SAMPLES)..SAMPLES;
+        seen.map(|at| (own[at] + extra[at]) / cores).collect()
+    }
+
+    fn judge(&self, cluster: &Cluster, host: NodeId) -> Verdict {
+        self.detector.judge(&self.history(cluster, host, None))
     }
 
     /// The host whose draw the VM raises least, of those that it leaves lightly loaded.
@@ -135,7 +141,10 @@ impl Consolidator {
             if rise < best.0
                 && after <= 1.0
                 && cluster.fits(cluster.pod(vm), host)
-                && (is_off || self.judge(cluster, host, Some(vm)).is_light)
+                && (is_off
+                    || self
+                        .detector
+                        .accepts(&self.history(cluster, host, Some(vm))))
             {
                 best = (rise, Some(host));
             }
@@ -162,7 +171,7 @@ impl Consolidator {
         let mut leaving = Vec::new();
         for (host, is_closed) in is_closed.iter_mut().enumerate() {
             while self.hosts[host].vms.len() > 1
-                && self.judge(cluster, host, None).is_overloaded
+                && self.judge(cluster, host).is_overloaded
                 && let Some(vm) = self.select(host)
             {
                 *is_closed = true;
@@ -195,7 +204,7 @@ impl Consolidator {
         sources.sort_by(|&a, &b| self.load(cluster, a).total_cmp(&self.load(cluster, b)));
         for from in sources {
             let has_received = moves.iter().any(|&[.., to]| to == from);
-            if has_received || !self.judge(cluster, from, None).is_underloaded {
+            if has_received || !self.judge(cluster, from).is_underloaded {
                 continue;
             }
             is_closed[from] = true;
@@ -232,6 +241,13 @@ impl Policy for Consolidator {
             self.add_up(host);
         }
         self.bound_for.clear();
+        if self.rounds > 0 && self.rounds.is_multiple_of(SAMPLES) {
+            let active = (0..self.hosts.len()).filter(|&host| !self.hosts[host].vms.is_empty());
+            let histories: Vec<_> = active
+                .map(|host| self.history(cluster, host, None))
+                .collect();
+            self.detector.learn(&histories, &mut self.random);
+        }
     }
 
     fn removed(&mut self, _cluster: &Cluster, pod: &PodSpec, node: NodeId) {

@@ -1,10 +1,16 @@
 //! The rules by which the literature calls a host overloaded, from its CPU utilisation.
 
+use rand::Rng;
+
+use crate::engine::forecast::{NextStep, Usage};
+
 /// With too short a history, the adaptive rules fall back to this threshold.
 const FALLBACK: f64 = 0.7;
 const LEAST_SAMPLES: usize = 12;
 const REGRESSED_OVER: usize = 10;
 const ATEA_GROUPS: usize = 5;
+/// The granular network's paper calls a host low under this utilisation.
+const LOW: f64 = 0.3;
 
 /// Each holds its safety parameter.
 pub enum Detector {
@@ -17,6 +23,21 @@ pub enum Detector {
     Regression(f64),
     /// Three thresholds that adapt to the spread of five k-means centres of the history.
     Atea(f64),
+    /// A threshold on the network's forecast of the next step, or on the present until it has learned.
+    Granular(f64, Learner),
+}
+
+#[derive(Default)]
+pub struct Learner {
+    lessons: usize,
+    logged: Vec<Usage>,
+    network: Option<NextStep>,
+}
+
+fn usage(history: &[f64]) -> Usage {
+    let mut usage = Usage::default();
+    usage.load.cpu = history.iter().map(|&load| load as f32).collect();
+    usage
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,41 +45,82 @@ pub struct Verdict {
     pub is_overloaded: bool,
     /// Whether it is worth trying to empty.
     pub is_underloaded: bool,
-    /// Whether a VM may be moved there, if this is how the VM would leave it.
-    pub is_light: bool,
 }
 
 impl Detector {
+    pub fn granular(high: f64) -> Self {
+        Self::Granular(high, Learner::default())
+    }
+
+    /// Shows it the histories of the hosts that are on. It trains on the 1st, 2nd, 4th, … showing.
+    pub fn learn(&mut self, histories: &[Vec<f64>], rng: &mut impl Rng) {
+        if let Self::Granular(_, learner) = self {
+            learner.logged.extend(histories.iter().map(|it| usage(it)));
+            learner.lessons += 1;
+            if learner.lessons.is_power_of_two() {
+                // It fails on too few distinct samples, which leaves the plain threshold.
+                learner.network = NextStep::fit(&learner.logged, rng).ok();
+            }
+        }
+    }
+
+    /// Whether a host may take a VM that would give it this history.
+    pub fn accepts(&self, history: &[f64]) -> bool {
+        let now = history.last().copied().unwrap_or(0.0);
+        match *self {
+            Self::Atea(safety) => now < 0.9 * atea_high(history, safety),
+            // The paper forecasts each host once a step, and not each trial placement.
+            Self::Granular(high, _) => now <= high,
+            _ => !self.judge(history).is_overloaded,
+        }
+    }
+
     /// `history` ends with the present utilisation.
     pub fn judge(&self, history: &[f64]) -> Verdict {
         let now = history.last().copied().unwrap_or(0.0);
-        let adapted = |spread: fn(&[f64]) -> f64, safety: f64| match history.len() {
-            ..LEAST_SAMPLES => FALLBACK,
-            _ => 1.0 - safety * spread(history),
-        };
         let is_overloaded = match *self {
             Self::Threshold(threshold) => now > threshold,
-            Self::Mad(safety) => now > adapted(mad, safety),
-            Self::Iqr(safety) => now > adapted(iqr, safety),
+            Self::Mad(safety) => now > adapted(history, mad, safety),
+            Self::Iqr(safety) => now > adapted(history, iqr, safety),
             Self::Regression(safety) => match history.last_chunk() {
                 Some(recent) => safety * extrapolate(recent) >= 1.0,
                 None => now > FALLBACK,
             },
+            Self::Granular(high, ref learner) => {
+                let next = learner
+                    .network
+                    .as_ref()
+                    .and_then(|it| it.predict(&usage(history)).ok());
+                let next = next.map_or(now, f64::from);
+                return Verdict {
+                    is_overloaded: next > high,
+                    is_underloaded: next < LOW,
+                };
+            }
             Self::Atea(safety) => {
-                let high = adapted(|history| mad(&centres(history)), safety);
+                let high = atea_high(history, safety);
                 return Verdict {
                     is_overloaded: now >= high,
                     is_underloaded: now < 0.5 * high,
-                    is_light: now < 0.9 * high,
                 };
             }
         };
         Verdict {
             is_overloaded,
             is_underloaded: !is_overloaded,
-            is_light: !is_overloaded,
         }
     }
+}
+
+fn adapted(history: &[f64], spread: fn(&[f64]) -> f64, safety: f64) -> f64 {
+    match history.len() {
+        ..LEAST_SAMPLES => FALLBACK,
+        _ => 1.0 - safety * spread(history),
+    }
+}
+
+fn atea_high(history: &[f64], safety: f64) -> f64 {
+    adapted(history, |history| mad(&centres(history)), safety)
 }
 
 fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
