@@ -123,8 +123,14 @@ pub struct ContainerStatus {
 #[serde(default)]
 pub struct ContainerState {
     pub waiting: Option<Waiting>,
-    pub running: Option<IgnoredAny>,
+    pub running: Option<Running>,
     pub terminated: Option<IgnoredAny>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Running {
+    pub started_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -23,8 +23,9 @@ use crate::controller::{self, workflows};
 use crate::engine::{Engine, Settings, moves};
 use crate::extender::{self, Address, TlsFiles};
 
-/// How long a chosen pod may take to be seen bound, on the wall clock.
-const BINDING_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a chosen pod may take to be seen bound. A scheduler chooses far faster than it may bind.
+const BINDING_INTERVALS: u32 = 8;
+const LEAST_BINDING_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long calls under way may take to finish at shutdown.
 const DRAIN: Duration = Duration::from_secs(2);
 
@@ -144,7 +145,8 @@ impl Serve {
             places_by_forecast: config.forecasts.placement,
             max_workloads: max_workloads.map_or(Settings::default().max_workloads, usize::from),
             usage_interval: clock.span(self.usage_interval),
-            binding_timeout: clock.span(BINDING_TIMEOUT),
+            binding_timeout: clock
+                .span(LEAST_BINDING_TIMEOUT.max(self.usage_interval * BINDING_INTERVALS)),
         }
     }
 
@@ -207,13 +209,12 @@ impl Serve {
 
         let stored = folder.and_then(StateFolder::load);
         let copied = match replicas {
-            Some(replicas) => replica::copy_history(client, replicas, &own_pod).await,
-            None => None,
+            Some(replicas) => replica::copy_histories(client, replicas, &own_pod).await,
+            None => Vec::new(),
         };
-        let longest = [stored, copied]
-            .into_iter()
-            .flatten()
-            .max_by_key(|it| (it.calendar.bucket(), it.workloads.len()));
+        let now = live.clock.now();
+        let longest = (stored.into_iter().chain(copied))
+            .max_by_key(|it| (it.calendar.recent_span(now), it.workloads.len()));
         let Snapshot {
             calendar,
             workloads,

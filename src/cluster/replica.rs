@@ -84,24 +84,23 @@ pub fn successful(status: hyper::StatusCode, body: Bytes) -> anyhow::Result<Byte
     Ok(body)
 }
 
-/// The history of the first other replica to give it. All are asked at once, so one that
-/// hangs hides no other.
-pub async fn copy_history(client: &Client, replicas: &Replicas, own_pod: &str) -> Option<Snapshot> {
+/// The histories of the other replicas. All are asked at once, so one that hangs hides no other.
+pub async fn copy_histories(client: &Client, replicas: &Replicas, own_pod: &str) -> Vec<Snapshot> {
+    let mut copies = Vec::new();
     let copy = async {
         let found = Replica::find(client, Some(&replicas.namespace), &replicas.selector).await?;
         let peers = found.iter().filter(|peer| peer.name != own_pod);
         let mut answers: FuturesUnordered<_> = peers.map(Replica::history).collect();
         while let Some(answer) = answers.next().await {
             match answer {
-                Ok(snapshot) => return Ok(Some(snapshot)),
+                Ok(snapshot) => copies.push(snapshot),
                 Err(error) => tracing::info!(error = format!("{error:#}"), "no history there"),
             }
         }
-        anyhow::Ok(None)
+        anyhow::Ok(())
     };
-    let copied = async { tokio::time::timeout(COPY_TIMEOUT, copy).await? }.await;
-    let warn = |error: &anyhow::Error| {
+    if let Err(error) = async { tokio::time::timeout(COPY_TIMEOUT, copy).await? }.await {
         tracing::warn!(error = format!("{error:#}"), "cannot copy history");
-    };
-    copied.inspect_err(warn).ok().flatten()
+    }
+    copies
 }

@@ -115,7 +115,7 @@ struct Pods<'a> {
 
 impl Pods<'_> {
     fn bind(&self, object: &Pod, node: &str, progress: Progress, is_news: bool) {
-        let pod = match convert::pod(object) {
+        let mut pod = match convert::pod(object) {
             Ok(pod) => pod,
             Err(error) => {
                 let (namespace, pod) = (object.namespace(), object.name_any());
@@ -123,6 +123,7 @@ impl Pods<'_> {
             }
         };
         let live = self.live;
+        pod.setup_time = convert::setup_time(object, live.clock).unwrap_or(0.0);
         let mut engine = live.engine.lock();
         if is_news && live.is_leader() && !engine.knows_pod(&pod.uid) && self.is_foreign(object) {
             let shadow = engine.shadow(&pod, node);

@@ -106,6 +106,7 @@ impl Engine {
             replica_set: pod.replica_set.as_deref().map(Box::from),
             portrait: self.portrait(pod),
             stage,
+            setup_time: pod.setup_time,
             gauge: old.as_ref().map_or(Gauge::default(), |old| old.gauge),
         };
         self.replicas.add(&state);

@@ -32,7 +32,7 @@ impl Engine {
             self.workloads.calendar.advance(now);
             for resource in Resource::ALL {
                 if let Some(value) = sample.usage[resource] {
-                    let is_warm = age >= WARM_UP;
+                    let is_warm = age >= pod.setup_time + WARM_UP;
                     self.workloads
                         .record(pod.workload, resource, value, is_warm);
                 }

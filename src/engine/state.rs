@@ -68,6 +68,7 @@ pub struct PodState {
     pub replica_set: Option<Box<str>>,
     pub portrait: Portrait,
     pub stage: Stage,
+    pub setup_time: Seconds,
     pub gauge: Gauge,
 }
 

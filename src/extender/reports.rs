@@ -6,7 +6,7 @@ use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
 
@@ -53,21 +53,6 @@ async fn explain(
 ) -> Result<Json<PodReport>, Failure> {
     require_ready(&live)?;
     let PodName { namespace, pod } = &name;
-    let binding = (live.engine.lock().binding(namespace, pod))
-        .map(|(uid, node)| (uid.to_owned(), node.to_owned()));
-    let recorded = live.decisions.lock().latest(namespace, pod).cloned();
-    // A record may be of an earlier pod with this name.
-    let is_current = |it: &PodReport| binding.as_ref().is_none_or(|(uid, _)| *uid == it.uid);
-    let mut report = match recorded.filter(is_current) {
-        Some(report) => report,
-        None => preview(&live, client, &name).await?,
-    };
-    report.node = binding.map(|(_, node)| node);
-    Ok(Json(report))
-}
-
-async fn preview(live: &Live, client: Client, name: &PodName) -> Result<PodReport, Failure> {
-    let PodName { namespace, pod } = name;
     let failure = |status, what: &str| {
         Failure(
             status,
@@ -77,20 +62,37 @@ async fn preview(live: &Live, client: Client, name: &PodName) -> Result<PodRepor
     if !is_object_name(namespace) || !is_object_name(pod) {
         return Err(failure(StatusCode::BAD_REQUEST, "is not a valid name"));
     }
-    let object = Api::<objects::Pod>::namespaced(client, namespace)
-        .get_opt(pod)
-        .await;
-    let object = object.map_err(Failure::internal)?;
-    let object = object.ok_or_else(|| failure(StatusCode::NOT_FOUND, "does not exist"))?;
-    let pod = convert::pod(&object).map_err(Failure::internal)?;
+    let (uid, node) = (live.engine.lock().binding(namespace, pod))
+        .map(|(uid, node)| (uid.to_owned(), node.to_owned()))
+        .unzip();
+    let recorded = live.decisions.lock().latest(namespace, pod).cloned();
+    let report = match recorded {
+        Some(report) if uid.as_ref() == Some(&report.uid) => report,
+        recorded => {
+            let pods = Api::<objects::Pod>::namespaced(client, namespace);
+            match (pods.get_opt(pod).await, recorded) {
+                // A record may be of an earlier pod with this name.
+                (Ok(Some(object)), Some(report)) if object.uid().as_ref() == Some(&report.uid) => {
+                    report
+                }
+                (Ok(Some(object)), _) => preview(&live, &object)?.ok_or_else(|| {
+                    let why = "fits no node by its requests, selectors and tolerations";
+                    failure(StatusCode::CONFLICT, why)
+                })?,
+                (_, Some(report)) => report,
+                (Ok(None), None) => return Err(failure(StatusCode::NOT_FOUND, "does not exist")),
+                (Err(error), None) => return Err(Failure::internal(error)),
+            }
+        }
+    };
+    Ok(Json(PodReport { node, ..report }))
+}
+
+fn preview(live: &Live, object: &objects::Pod) -> Result<Option<PodReport>, Failure> {
+    let mut pod = convert::pod(object).map_err(Failure::internal)?;
+    pod.setup_time = convert::setup_time(object, live.clock).unwrap_or(0.0);
     let explanation = live.engine.lock().preview(&pod, live.clock.now());
-    let explanation = explanation.ok_or_else(|| {
-        failure(
-            StatusCode::CONFLICT,
-            "fits no node by its requests, selectors and tolerations",
-        )
-    })?;
-    Ok(PodReport::new(&pod, Source::Preview, explanation))
+    Ok(explanation.map(|it| PodReport::new(&pod, Source::Preview, it)))
 }
 
 /// Only such a name goes into a path on the API server.

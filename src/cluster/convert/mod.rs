@@ -9,7 +9,7 @@ mod rules;
 mod workload;
 
 pub use node::node;
-pub use pod::{Phase, phase, pod};
+pub use pod::{Phase, phase, pod, setup_time};
 pub use requests::requests;
 pub use rules::volume_rules;
 pub use workload::workload;

@@ -8,7 +8,7 @@ use super::rules::rules;
 use super::workload::{controller, workload};
 use crate::api::objects;
 use crate::cluster::Clock;
-use crate::engine::model::{Pod, Progress};
+use crate::engine::model::{Pod, Progress, Seconds};
 
 /// The owners whose pods kube-scheduler spreads by default.
 const SPREAD_KINDS: [&str; 3] = ["ReplicaSet", "StatefulSet", "ReplicationController"];
@@ -33,6 +33,7 @@ pub fn pod(object: &objects::Pod) -> anyhow::Result<Pod> {
         labels: object.labels().clone(),
         constraints: constraints(object, &workload.namespace),
         rules: rules(object, &workload.namespace),
+        setup_time: 0.0,
         nominated_node: object.status.nominated_node_name.clone(),
         name,
         workload,
@@ -62,7 +63,10 @@ pub fn phase(object: &objects::Pod, clock: Clock) -> Phase<'_> {
         waiting.is_some_and(|it| !WAITS_FOR_NODE.contains(&it.reason.as_str()))
     });
     let progress = match status.phase.as_str() {
-        "Failed" if is_refusal(&status.reason) => return Phase::Refused,
+        // The kubelet gives the pod a reason when it fails it at admission.
+        "Failed" if !has_begun && !["", "DeadlineExceeded"].contains(&&*status.reason) => {
+            return Phase::Refused;
+        }
         "Failed" | "Succeeded" => return Phase::Ended,
         "Running" | "Unknown" => {
             let since = status
@@ -82,21 +86,30 @@ pub fn phase(object: &objects::Pod, clock: Clock) -> Phase<'_> {
     }
 }
 
-/// The kubelet's reasons for failing a pod at admission.
-fn is_refusal(reason: &str) -> bool {
-    reason.starts_with("OutOf")
-        || [
-            "UnexpectedAdmissionError",
-            "TopologyAffinityError",
-            "NodeShutdown",
-        ]
-        .contains(&reason)
+/// How long after its start time the pod's first running container began.
+pub fn setup_time(object: &objects::Pod, clock: Clock) -> Option<Seconds> {
+    let containers = object.status.container_statuses.iter();
+    let starts = containers.filter_map(|it| it.state.running.as_ref()?.started_at.as_ref());
+    let began = clock.at(starts.min()?.0);
+    Some((began - clock.at(object.status.start_time.as_ref()?.0)).max(0.0))
 }
 
 #[cfg(test)]
 mod tests {
     use super::super::parsed;
     use super::*;
+
+    #[test]
+    fn setup_lasts_until_the_first_container_runs() {
+        let pod = parsed(
+            "status:
+      startTime: '2026-01-01T00:00:00Z'
+      containerStatuses:
+      - state: {running: {startedAt: '2026-01-01T00:30:00Z'}}
+      - state: {running: {startedAt: '2026-01-01T00:09:00Z'}}",
+        );
+        assert_eq!(setup_time(&pod, Clock { scale: 1.0 }), Some(540.0));
+    }
 
     #[test]
     fn only_waiting_for_the_node_counts_as_starting() {
@@ -119,6 +132,15 @@ mod tests {
                 on_a(Progress::Running { since: 120.0 }),
             ),
             ("{phase: Failed, reason: OutOfcpu}".into(), Phase::Refused),
+            (
+                "{phase: Failed, reason: NodeAffinity}".into(),
+                Phase::Refused,
+            ),
+            (
+                "{phase: Failed, reason: Evicted, containerStatuses: [{state: {terminated: {}}}]}"
+                    .into(),
+                Phase::Ended,
+            ),
             ("{phase: Failed}".into(), Phase::Ended),
             ("{phase: Succeeded}".into(), Phase::Ended),
         ] {

@@ -63,6 +63,14 @@ impl Calendar {
         slot_of(self.bucket)
     }
 
+    /// How many buckets of the week before `now` a history on this calendar covers.
+    pub fn recent_span(&self, now: Seconds) -> usize {
+        let mut today = *self;
+        today.advance(now);
+        let missed = (today.bucket - self.bucket) as usize;
+        self.span().min(WEEK.saturating_sub(missed))
+    }
+
     /// How many slots have been reached so far.
     pub fn span(&self) -> usize {
         (self.bucket + 1).min(WEEK as u64) as usize
@@ -85,6 +93,15 @@ mod tests {
             calendar.bucket()
         });
         assert_eq!(buckets, [0, 2, 2, 3]);
+    }
+
+    #[test]
+    fn an_old_history_covers_less_of_the_past_week() {
+        let mut calendar = Calendar::default();
+        calendar.advance(0.0);
+        calendar.advance(WEEK as f64 * BUCKET);
+        let covered = [7, 9, 40].map(|day| calendar.recent_span((day * DAY) as f64 * BUCKET));
+        assert_eq!(covered, [WEEK, 5 * DAY, 0]);
     }
 
     #[test]

@@ -13,6 +13,8 @@ const MISSING: u16 = 0xFFFF;
 
 /// A workload whose pods never outlive their warm-up is believed after this many buckets.
 const BUCKETS_TO_TRUST: u32 = 4;
+/// A warm pod's level is a floor in its own bucket and the next two, which outlasts a restart.
+const WARM_MEMORY: u8 = 3;
 /// For this many buckets, the last one stands for what a new replica would use now.
 const RECENT_BUCKETS: u64 = 3;
 
@@ -29,7 +31,8 @@ pub struct Series {
 struct Progress {
     open_bucket: u64,
     buckets_seen: u32,
-    has_seen_warm_pod: bool,
+    /// Counts down the buckets since a warm pod was last seen.
+    warm_memory: u8,
     /// The value of the bucket before the open one.
     previous: f64,
     warm: Tally,
@@ -99,7 +102,9 @@ impl Series {
             self.open(bucket);
         }
         let progress = &mut self.progress;
-        progress.has_seen_warm_pod |= is_warm;
+        if is_warm {
+            progress.warm_memory = WARM_MEMORY;
+        }
         let tally = match is_warm {
             true => &mut progress.warm,
             false => &mut progress.warming,
@@ -109,7 +114,7 @@ impl Series {
         tally.peak = tally.peak.max(value);
 
         let value = match progress.warm.count {
-            0 if progress.has_seen_warm_pod => {
+            0 if progress.warm_memory > 0 => {
                 progress.warming.value(resource).max(progress.previous)
             }
             0 => progress.warming.value(resource),
@@ -163,7 +168,7 @@ impl Series {
         }
         let measured = self.slots.iter().filter(|&&bits| bits & BORROWED == 0);
         self.progress.buckets_seen = self.progress.buckets_seen.max(measured.count() as u32);
-        self.progress.has_seen_warm_pod |= other.progress.has_seen_warm_pod;
+        self.progress.warm_memory = self.progress.warm_memory.max(other.progress.warm_memory);
         self.totals = Totals::of(&self.slots, self.progress.open_bucket);
     }
 
@@ -184,7 +189,7 @@ impl Series {
         self.progress = Progress {
             open_bucket: bucket,
             buckets_seen: (self.progress.buckets_seen + 1).min(WEEK as u32),
-            has_seen_warm_pod: self.progress.has_seen_warm_pod,
+            warm_memory: self.progress.warm_memory.saturating_sub(1),
             previous: decode(self.totals.open).into(),
             ..Progress::default()
         };
@@ -221,7 +226,7 @@ impl Series {
     /// `None` until the samples say more than a pod's start-up does.
     pub fn learned(&self, resource: Resource, bucket: u64) -> Option<Learned> {
         let progress = &self.progress;
-        if !progress.has_seen_warm_pod && progress.buckets_seen < BUCKETS_TO_TRUST {
+        if progress.warm_memory == 0 && progress.buckets_seen < BUCKETS_TO_TRUST {
             return None;
         }
         let mean = (self.totals.sum / f64::from(self.totals.count.max(1))).max(0.0);
@@ -365,6 +370,17 @@ mod tests {
         assert_eq!(series.peak(), 8.0);
         series.record(Resource::Cpu, WEEK as u64, 1.0, true);
         assert_eq!(series.peak(), 1.0);
+    }
+
+    #[test]
+    fn one_long_run_does_not_set_a_short_jobs_level_for_good() {
+        let mut series = Series::default();
+        series.record(Resource::Cpu, 0, 4.0, true);
+        for run in 1..=20 {
+            series.record(Resource::Cpu, run * 12, 0.125, false);
+        }
+        let learned = series.learned(Resource::Cpu, 240).unwrap();
+        assert!(learned.recent == 0.125 && learned.mean < 0.7);
     }
 
     #[test]

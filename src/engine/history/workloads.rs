@@ -121,7 +121,13 @@ impl Workloads {
     pub fn record(&mut self, id: WorkloadId, resource: Resource, value: f64, is_warm: bool) {
         let saved = &mut self.entries[id.0].saved;
         if !saved.has_history() {
-            if self.with_history >= self.cap {
+            // DaemonSets have a history for each node, and must not crowd out all others.
+            let kept_for_others = saved
+                .workload
+                .member
+                .as_ref()
+                .map_or(0, |_| self.cap / IDLE_SHARE);
+            if self.with_history + kept_for_others >= self.cap {
                 return;
             }
             self.with_history += 1;
@@ -270,6 +276,24 @@ mod tests {
                 .add_to(&mut between, 1, 0.0);
             assert_eq!(between, [expected; 11]);
         }
+    }
+
+    #[test]
+    fn per_node_histories_leave_room_for_others() {
+        let mut workloads = Workloads::new(10, 15.0);
+        for node in 0..10 {
+            let member = Some(node.to_string());
+            let id = workloads.hold(
+                &Workload {
+                    member,
+                    ..Workload::new("ns", "logs")
+                },
+                Resources::ZERO,
+            );
+            workloads.record(id, Resource::Cpu, 1.0, true);
+        }
+        let web = run_once(&mut workloads, "web", 0);
+        assert!(workloads.learned(web, Resource::Cpu).is_some());
     }
 
     #[test]

@@ -13,6 +13,8 @@ pub struct Pod {
     pub labels: Labels,
     pub constraints: Constraints,
     pub rules: Rules,
+    /// What image pulls and init containers took of its age. Its warm-up begins after that.
+    pub setup_time: Seconds,
     /// The node on which the scheduler has preempted pods for this one.
     pub nominated_node: Option<String>,
 }

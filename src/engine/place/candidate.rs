@@ -17,6 +17,12 @@ use crate::engine::state::{NodeId, NodeState};
 /// least, plus this much for each whole node that the pod would use.
 const RELATIVE_TOLERANCE: f64 = 0.02;
 const TOLERANCE_PER_NODE: f64 = 0.02;
+/// A node that stays under this risk, about 83% load, is safe whatever the others offer, so
+/// that a hair of risk does not put all replicas on one host.
+const NEGLIGIBLE_RISK: f64 = 0.005;
+/// Charged where the pod would not fit in the memory that is free now. On a large node that
+/// is a small rise in risk, but a pod is killed all the same.
+const OUT_OF_MEMORY: f64 = 1.0;
 /// The screen's guess at the share of time that a node and a pod spend at their peaks together.
 const PEAKS_MEET: f64 = 0.02;
 /// Peaks that have never met still may. The pod is taken to be at its peak at any moment of
@@ -54,8 +60,9 @@ pub struct Candidate {
     pub added: f64,
     /// A guess at it, for the order of inspection.
     pub guess: f64,
-    /// For a node that fails to start pods.
+    /// For a node that fails to start pods, or has no memory left.
     surcharge: f64,
+    risk_before: f64,
     /// The worth of the slack that the pod takes: unrequested room and, once inspected,
     /// headroom for peaks at unusual times. It ranks safe nodes and makes none unsafe.
     pub slack_cost: f64,
@@ -107,7 +114,9 @@ impl Candidate {
 
     /// Whether a node that adds this risk would meet the bar, by its risk or with its slack.
     pub fn would_meet(&self, added: f64, bar: Bar) -> bool {
-        self.is_near(added, bar.added) || self.is_near(added + self.slack_cost, bar.cost)
+        self.risk_before + added < NEGLIGIBLE_RISK && self.surcharge == 0.0
+            || self.is_near(added, bar.added)
+            || self.is_near(added + self.slack_cost, bar.cost)
     }
 
     pub fn is_safe(&self, bar: Bar) -> bool {
@@ -163,7 +172,9 @@ impl<'a> Trial<'a> {
     pub fn screen(&self, index: usize, node: NodeId) -> Candidate {
         let state = &self.engine.nodes[node];
         let (rise, share) = self.certain_rise(state);
-        let surcharge = state.starts.surcharge(share);
+        let memory = &state.outlook.memory;
+        let runs_out = memory.now + self.demand.memory.expected.now > memory.allocatable;
+        let surcharge = state.starts.surcharge(share) + if runs_out { OUT_OF_MEMORY } else { 0.0 };
         let constraints = &self.pod.constraints;
         let crowding = self.crowd.as_ref().map(|crowd| crowd.at(node, state.zone));
         let mut candidate = Candidate {
@@ -171,6 +182,7 @@ impl<'a> Trial<'a> {
             index,
             added: rise + surcharge,
             guess: rise + surcharge,
+            risk_before: state.outlook.cpu.risk + memory.risk,
             surcharge,
             slack_cost: self.room_price.of(self.pod.request, state),
             is_cramped: false,

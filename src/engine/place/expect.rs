@@ -75,7 +75,7 @@ impl Engine {
         let measured = pod.gauge.fresh(resource, now);
         // Stamps and start times come from the same clock, which may not be ours.
         let clock = measured.and(pod.gauge.stamp()).unwrap_or(now);
-        let is_warm = clock - since >= WARM_UP;
+        let is_warm = clock - since >= pod.setup_time + WARM_UP;
 
         let (basis, now) = match (measured, is_warm) {
             (Some(used), true) => (Basis::Measured(used), used),

@@ -51,6 +51,18 @@ fn a_slow_starter_keeps_its_estimate() {
 }
 
 #[test]
+fn a_slow_image_pull_does_not_use_up_the_warm_up() {
+    let mut story = Story::new(&["a"]);
+    let pod = Pod {
+        setup_time: 500.0,
+        ..pod("slow", "slow", 3.0)
+    };
+    story.start(&pod, "a", 500.0, cores(0.05));
+    story.pass(4);
+    assert!(story.status("a").load.cpu.expected_peak >= 3.0);
+}
+
+#[test]
 fn a_known_slow_starter_keeps_its_history_through_a_restart() {
     let mut story = Story::new(&["a"]);
     story.start(&pod("old", "slow", 0.1), "a", HOUR, cores(3.0));

@@ -60,6 +60,31 @@ fn a_quiet_pod_leaves_the_cool_nodes_last_room_to_a_busy_one() {
 }
 
 #[test]
+fn a_large_node_is_not_run_out_of_memory_to_spare_a_small_one() {
+    let memory = |gib: f64| Resources::new(0.1, gib * GIB);
+    let sized = |name, gib| Pod::new(name, Workload::new("test", name), memory(gib));
+    let mut story = Story::new(&["small"]);
+    story.node("large", |node| {
+        *node = Node::new("large", Resources::new(64.0, 256.0 * GIB))
+    });
+    for (node, gib) in [("small", 23.0), ("large", 250.0)] {
+        story.start(&sized(node, gib), node, HOUR, memory(gib));
+    }
+    story.pass(600);
+    assert_eq!(story.place(&sized("new", 7.0)), "small");
+}
+
+#[test]
+fn a_hair_of_risk_does_not_put_all_replicas_on_one_node() {
+    let mut story = Story::new(&["a", "b", "c"]);
+    for (node, used) in [("a", 3.0), ("b", 6.45), ("c", 6.45)] {
+        story.load(node, used, used);
+    }
+    story.pass(600);
+    assert_eq!(story.burst(6, &replica(0.05)), [2; 3]);
+}
+
+#[test]
 fn one_memory_peak_is_remembered() {
     let mut story = Story::new(&["spiky", "flat"]);
     let memory = |gib: f64| Resources::new(0.1, gib * GIB);
