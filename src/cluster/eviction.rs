@@ -11,10 +11,12 @@ use kube::api::{
     PatchParams, Preconditions,
 };
 use kube::{Api, Client, ResourceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::convert;
-use crate::engine::moves::{Answer, EMPTIED_TAINT, Move, Pause, Settings, VolumeRule};
+use crate::engine::moves::{
+    Answer, EMPTIED_TAINT, Move, Pause, Settings, UNREADY_SHARE, VolumeRule,
+};
 
 /// On a namespace, it pauses the moves of its pods. With the value `all`, those of every pod.
 const PAUSE_LABEL: &str = "plimsoll.dev/pause-moves";
@@ -69,6 +71,24 @@ pub async fn evict(
     }
 }
 
+/// Unlike the other reasons not to evict, this one passes.
+#[derive(Debug, thiserror::Error, PartialEq)]
+#[error("only {ready} of its {wanted} replicas are ready")]
+pub struct ShortOfReplicas {
+    ready: u64,
+    wanted: u64,
+}
+
+/// Only the controller knows of the replicas that have no node, or do not exist.
+fn check_replicas(owner: &Value) -> Result<(), ShortOfReplicas> {
+    let ready = owner["status"]["readyReplicas"].as_u64().unwrap_or(0);
+    let wanted = owner["spec"]["replicas"].as_u64().unwrap_or(1);
+    match wanted.saturating_sub(ready) as f64 > UNREADY_SHARE * wanted as f64 {
+        true => Err(ShortOfReplicas { ready, wanted }),
+        false => Ok(()),
+    }
+}
+
 /// Reads the pod's controller, to be sure that it would make a like pod for Plimsoll to place.
 pub async fn check_owner(client: &Client, entry: &Move, settings: &Settings) -> anyhow::Result<()> {
     let controller = entry.controller();
@@ -97,7 +117,7 @@ pub async fn check_owner(client: &Client, entry: &Move, settings: &Settings) -> 
         status["currentRevision"] == status["updateRevision"],
         "{controller} is being updated"
     );
-    Ok(())
+    Ok(check_replicas(&owner)?)
 }
 
 pub async fn volume_rules(
@@ -147,4 +167,22 @@ pub async fn set_emptied_taint(client: &Client, name: &str, is_wanted: bool) -> 
     let patch = Patch::Merge(json!({"metadata": version, "spec": {"taints": taints}}));
     timely(nodes.patch_metadata(name, &PatchParams::default(), &patch)).await?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pending_replica_keeps_the_last_running_one_in_place() {
+        for (wanted, ready, may_go) in [(1, 1, true), (2, 1, false), (10, 9, true), (10, 8, false)]
+        {
+            let owner = json!({"spec": {"replicas": wanted}, "status": {"readyReplicas": ready}});
+            assert_eq!(
+                check_replicas(&owner).is_ok(),
+                may_go,
+                "{ready} of {wanted}"
+            );
+        }
+    }
 }

@@ -66,7 +66,20 @@ pub async fn hand_back(client: &Client, live: &Live) {
     let nodes = live.engine.lock().tainted_nodes();
     let lift = |node| eviction::set_emptied_taint(client, node, false);
     if live.is_leader() {
-        futures::future::join_all(nodes.iter().map(|node| lift(node))).await;
+        let results = futures::future::join_all(nodes.iter().map(|node| lift(node))).await;
+        for (node, error) in nodes
+            .iter()
+            .zip(results)
+            .filter_map(|(node, it)| Some((node, it.err()?)))
+        {
+            let (taint, error) = (moves::EMPTIED_TAINT, format!("{error:#}"));
+            tracing::error!(
+                node,
+                taint,
+                error,
+                "cannot lift the taint; remove it with kubectl taint"
+            );
+        }
     }
 }
 
@@ -305,7 +318,10 @@ impl Term {
 
     async fn ask(&self, entry: &Move, dry_run: bool) -> Answer {
         if let Err(error) = eviction::check_owner(&self.client, entry, &self.settings).await {
-            return Answer::Hopeless(format!("{error:#}"));
+            return match error.is::<eviction::ShortOfReplicas>() {
+                true => Answer::Refused(error.to_string()),
+                false => Answer::Hopeless(format!("{error:#}")),
+            };
         }
         if !self.live.is_leader() {
             return Answer::Refused("the lease was lost".into());

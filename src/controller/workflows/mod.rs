@@ -198,11 +198,15 @@ impl Controller {
         let metered: foldhash::HashMap<_, _> = bills()
             .map(|(name, bill)| (name, bill.metered_until))
             .collect();
+        // Kept a while in any case, until the Workflow's own status has counted it.
+        let recently = self.live.clock.now() - self.waits.memory;
         cache.departed.retain(|run| {
             let until = metered.get(&run.terms.supplier);
-            run.span(f64::INFINITY)
-                .zip(until)
-                .is_some_and(|(span, until)| span.1 > *until)
+            run.ending.is_some_and(|(_, at)| at > recently)
+                || run
+                    .span(f64::INFINITY)
+                    .zip(until)
+                    .is_some_and(|(span, until)| span.1 > *until)
         });
 
         let statuses = || cache.workflows.values().map(|it| it.object.status.as_ref());

@@ -179,7 +179,9 @@ impl<'a> Progress<'a> {
         {
             self.status.tasks.entry(spec.name.clone()).or_default().done = task.done.to_string();
         }
-        let total = |count: fn(&TaskProgress) -> u32| self.tasks.iter().map(count).sum::<u32>();
+        let total = |count: fn(&TaskProgress) -> u32| {
+            self.tasks.iter().map(count).map(u64::from).sum::<u64>()
+        };
         self.status.progress = format!("{}/{}", total(|it| it.finished()), total(|it| it.shards));
     }
 

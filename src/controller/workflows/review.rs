@@ -4,12 +4,16 @@ use kube::ResourceExt;
 
 use super::cache::WorkflowEntry;
 use super::progress::{Progress, Stall};
-use super::round::{Memory, Round, admit};
+use super::round::{Memory, Retry, Round, admit};
 use super::run::Run;
 use super::sites::Sites;
 use crate::api::workflow::{Phase, Workflow};
 use crate::engine::batch;
 use crate::engine::model::Seconds;
+
+/// After this many attempts, staying Pending counts against a shard's retries. A pod that can
+/// never be made or placed would otherwise hold a supplier's room for ever.
+const FREE_ATTEMPTS_PENDING: u32 = 8;
 
 impl<'a> Round<'a> {
     /// Brings the status up to date. Returns the workflow if it has shards to plan.
@@ -22,8 +26,10 @@ impl<'a> Round<'a> {
         memory: &mut Memory,
     ) -> Option<&'a batch::Workflow> {
         let (spec, uid) = (&entry.object.spec, entry.object.uid().unwrap_or_default());
-        if entry.parsed.is_ok() {
-            progress.count(runs, self.now, |run| self.stall(run, sites, memory));
+        // Also after a bad edit, so that costs and the cap still count. A typo stops no Job, though.
+        progress.count(runs, self.now, |run| self.stall(run, sites, memory));
+        if entry.parsed.is_err() {
+            progress.unwanted.clear();
         }
         for supplier in &progress.stuck_at {
             memory.avoided.insert(
@@ -77,7 +83,12 @@ impl<'a> Round<'a> {
             return None;
         }
         match memory.rebuffs.get(&uid) {
-            Some((message, until)) if *until > self.now => {
+            Some((message, Retry::AfterEditOf(generation)))
+                if *generation == entry.object.metadata.generation =>
+            {
+                progress.set(Phase::Invalid, message)
+            }
+            Some((message, Retry::At(time))) if *time > self.now => {
                 progress.status.message.clone_from(message)
             }
             _ if progress.tasks.iter().any(|it| it.unstarted() > 0) => return Some(parsed),
@@ -117,8 +128,14 @@ impl<'a> Round<'a> {
                 } else {
                     note
                 };
-                (age > patience)
-                    .then(|| ("ShardPending", format!("stayed Pending ({note})"), false))?
+                let is_hopeless = run.terms.attempt >= FREE_ATTEMPTS_PENDING;
+                (age > patience).then(|| {
+                    (
+                        "ShardPending",
+                        format!("stayed Pending ({note})"),
+                        is_hopeless,
+                    )
+                })?
             }
             Some(_) => return None,
         };

@@ -36,9 +36,15 @@ pub struct Memory {
     /// By node: since when it has been down under a shard.
     pub down_since: HashMap<String, Seconds>,
     /// By Workflow UID: why the API server refused a Job, and when to try again.
-    pub rebuffs: HashMap<String, (String, Seconds)>,
+    pub rebuffs: HashMap<String, (String, Retry)>,
     /// Only with the dyna-q-plus solver.
     pub steering: Option<Steering>,
+}
+
+pub enum Retry {
+    At(Seconds),
+    /// The Job that this generation of the Workflow makes is invalid.
+    AfterEditOf(Option<i64>),
 }
 
 pub struct Round<'a> {
@@ -61,7 +67,9 @@ impl<'a> Round<'a> {
             .down_since
             .retain(|node, since| !sites.is_up(node) && self.now - *since < self.waits.memory);
         let mut runs: HashMap<&str, Vec<&Run>> = HashMap::default();
-        for run in self.cache.runs.values() {
+        // A Job may be cleaned up before its outcome is stored.
+        let cleaned_up = self.cache.departed.iter().filter(|it| !it.is_withdrawn);
+        for run in self.cache.runs.values().chain(cleaned_up) {
             runs.entry(&run.owner).or_default().push(run);
         }
 

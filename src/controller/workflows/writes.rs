@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 
 use super::Controller;
 use super::cache::Change;
-use super::round::Writes;
+use super::round::{Retry, Writes};
 use crate::api::workflow::{Phase, Workflow};
 
 const AT_ONCE: usize = 16;
@@ -86,20 +86,21 @@ impl Controller {
                 // It was made before a crash or a lost reply, and the watch will bring it.
                 Err(error) if has_code(&error, &[409]) => {}
                 Err(error) => {
-                    let is_lasting = has_code(&error, &[400, 403, 422]);
+                    let retry = if has_code(&error, &[422]) {
+                        let mut workflows =
+                            self.cache.workflows.values().map(|it| &it.object.metadata);
+                        let own = workflows.find(|it| it.uid.as_ref() == Some(owner));
+                        Retry::AfterEditOf(own.and_then(|it| it.generation))
+                    } else if has_code(&error, &[400, 403]) {
+                        Retry::At(live.clock.now() + self.waits.to_bind)
+                    } else {
+                        Retry::At(live.clock.now() + self.waits.second)
+                    };
                     let cause = match error {
                         kube::Error::Api(status) => status.message.chars().take(600).collect(),
                         other => other.to_string(),
                     };
-                    let wait = if is_lasting {
-                        self.waits.to_bind
-                    } else {
-                        self.waits.second
-                    };
-                    let rebuff = (
-                        format!("cannot create a Job: {cause}"),
-                        live.clock.now() + wait,
-                    );
+                    let rebuff = (format!("cannot create a Job: {cause}"), retry);
                     self.memory.rebuffs.insert(owner.clone(), rebuff);
                 }
             }

@@ -80,7 +80,10 @@ impl Engine {
             (pod.replica_set.is_some(), Stay::NoReplacement),
             (settings.is_ours(&rules.scheduler), Stay::OtherScheduler),
             (is_in_scope, Stay::OutOfScope),
-            (!source.node.rules.is_undisruptable, Stay::OptedOut),
+            (
+                !(source.node.rules.is_undisruptable || source.node.cordoned),
+                Stay::OptedOut,
+            ),
             (now - since >= settings.min_age, Stay::Young),
             (is_measured && source.is_listed, Stay::Unmeasured),
         ])
@@ -97,7 +100,10 @@ impl Engine {
         first_failure([
             (!book.open.contains_key(&*pod.uid), Stay::Moving),
             (!is_resting, Stay::CoolingDown),
-        ])
+        ])?;
+        // Such a move would only wait, and keep a pod that can go from being chosen.
+        let set = pod.replica_set.as_deref().unwrap_or_default();
+        first_failure([(!self.has_unready_fellows(set, &pod.uid), Stay::Unready)])
     }
 }
 

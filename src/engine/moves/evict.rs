@@ -9,7 +9,7 @@ use crate::engine::state::PodState;
 /// The longest wait between tries, in usage intervals.
 const MOST_BACK_OFF: u32 = 16;
 /// A workload is not disturbed while more than this share of its pods are not ready.
-const UNREADY_SHARE: f64 = 0.1;
+pub const UNREADY_SHARE: f64 = 0.1;
 
 /// What the cluster said to an eviction.
 #[derive(Clone, Debug, PartialEq)]
@@ -129,16 +129,17 @@ impl Engine {
     fn must_wait(&self, entry: &Move) -> bool {
         let settings = &self.settings.moves;
         let disrupting = || self.open_moves().filter(|it| it.is_disrupting());
-        let is_unready = |pod: &PodState| !pod.is_ready() && *pod.uid != entry.uid;
-        let fellows = || {
-            self.replicas_of(&entry.replica_set)
-                .filter(|it| !it.is_hold())
-        };
+
         disrupting().filter(|it| it.source == entry.source).count() >= settings.per_node.get()
             || disrupting().filter(|it| it.is_of(&entry.workload)).count()
                 >= settings.per_workload.get()
-            || fellows().filter(|it| is_unready(it)).count() as f64
-                > UNREADY_SHARE * fellows().count() as f64
+            || self.has_unready_fellows(&entry.replica_set, &entry.uid)
+    }
+
+    pub(super) fn has_unready_fellows(&self, replica_set: &str, uid: &str) -> bool {
+        let is_unready = |pod: &&PodState| !pod.is_ready() && *pod.uid != *uid;
+        let fellows = || self.replicas_of(replica_set).filter(|it| !it.is_hold());
+        fellows().filter(is_unready).count() as f64 > UNREADY_SHARE * fellows().count() as f64
     }
 
     fn still_holds(&self, entry: &Move, now: Seconds) -> Result<(), Stay> {
@@ -155,6 +156,10 @@ impl Engine {
                 is_worth_it.then_some(()).ok_or(Stay::TooLittleGain)
             }
             Reason::Consolidation if !settings.consolidate => Err(Stay::OutOfScope),
+            // The node has been taken back into use.
+            Reason::Consolidation if source.standing.is_set_aside != Some(true) => {
+                Err(Stay::TooLittleGain)
+            }
             Reason::Consolidation if source.node.rules.is_kept => Err(Stay::OptedOut),
             Reason::Consolidation if target.added > 2.0 * settings.risk_per_node => {
                 Err(Stay::NoSaferNode)

@@ -30,7 +30,7 @@ pub use advice::{Advice, Oversized};
 pub use book::{Move, Phase, Reason, Replacement};
 pub(super) use census::Portrait;
 pub use eligible::Pause;
-pub use evict::Answer;
+pub use evict::{Answer, UNREADY_SHARE};
 use foldhash::HashMap;
 pub use follow::follow;
 pub use legal::VolumeRule;
