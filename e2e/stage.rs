@@ -66,8 +66,12 @@ impl Stage {
             wait_until(&format!("{path} to run"), || {
                 api.get(&path)["status"]["phase"] == "Running"
             });
-            let started = json!({"status": {"startTime": minutes_from_now(-60)}});
-            api.patch(&format!("{path}/status"), &started);
+            let mut status = api.get(&path)["status"].take();
+            status["startTime"] = minutes_from_now(-60);
+            for container in status["containerStatuses"].as_array_mut().unwrap() {
+                container["state"]["running"]["startedAt"] = minutes_from_now(-60);
+            }
+            api.patch(&format!("{path}/status"), &json!({"status": status}));
         }
         self.settle();
     }
