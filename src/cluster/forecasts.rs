@@ -169,9 +169,10 @@ impl<'a> Worker<'a> {
         };
         let mut indexes = indexes.into_iter();
         self.live.in_turns(|engine, _| {
-            let node = indexes.next().map(|index| engine.node_usage(index, now));
-            node.map(|node| series.extend(node.map(|it| it.usage)))
-                .is_some()
+            let node = indexes
+                .next()
+                .map(|index| engine.measured_usage(index, now));
+            node.map(|usage| series.extend(usage)).is_some()
         });
         (series, history)
     }

@@ -110,7 +110,7 @@ impl FleetForecaster {
         }
         let sample = engine.forecast_sample().into_iter();
         let series: Vec<_> = sample
-            .filter_map(|it| Some(engine.node_usage(it, now)?.usage))
+            .filter_map(|it| engine.measured_usage(it, now))
             .collect();
         self.score(&series, &history, pinned);
         let needs_networks = pinned.is_network() || pinned == Model::Champion;

@@ -84,8 +84,7 @@ impl Inputs {
         let days: Vec<_> = (1..WEEK / DAY)
             .map_while(|ago| SameTime::on(past, ago))
             .collect();
-        let last_week = week_ago(past);
-        let summaries = summaries(past, &days, last_week);
+        let summaries = summaries(past, &days);
         let spread = 0.5 * (spread_of(past) + mean(&summaries.map(f32::abs)));
 
         let own = lags(past, spread);
@@ -120,7 +119,7 @@ impl Inputs {
                 flat(mean(hour)),
                 recent_max,
                 yesterday,
-                last_week.unwrap_or(yesterday),
+                week_ago(past).unwrap_or(yesterday),
             ],
         }
     }
@@ -145,7 +144,7 @@ pub fn level(past: &[f32], value: f32) -> f32 {
 }
 
 /// Differences from the last value, or between past values. One that is unknown is zero.
-fn summaries(past: &[f32], days: &[SameTime], last_week: Option<Prediction>) -> [f32; SUMMARIES] {
+fn summaries(past: &[f32], days: &[SameTime]) -> [f32; SUMMARIES] {
     let (now, hour, recent) = (past[past.len() - 1], last(past, HOUR), last(past, RECENT));
     // Newest first.
     let hourly = |of: fn(&[f32]) -> f32| last(past, DAY).rchunks(HOUR).map(of).collect::<Vec<_>>();
@@ -181,7 +180,7 @@ fn summaries(past: &[f32], days: &[SameTime], last_week: Option<Prediction>) -> 
         mean(&daily(&|day| day.peak - day.peak_before)),
         quantile(&daily(&|day| day.step), 0.5),
         quantile(&daily(&|day| day.next - day.before), 0.5),
-        last_week.map_or(quantile(&day_peaks, 0.5), |week| week.peak - now),
+        day_peaks.last().copied().unwrap_or(0.0),
     ]
 }
 

@@ -9,7 +9,7 @@ use super::{Model, Usage};
 use crate::engine::Engine;
 use crate::engine::history::{Series, WEEK};
 use crate::engine::model::{PerResource, Resource, Resources, Seconds};
-use crate::engine::state::NodeId;
+use crate::engine::state::{NodeId, NodeState};
 
 /// A node's network and disk traffic.
 pub type Io<T> = [T; 2];
@@ -102,11 +102,7 @@ impl Engine {
     /// The summed past of the pods on the node at `index`. `None` for a node without
     /// fresh usage, whose last buckets are guesses.
     pub fn node_usage(&self, index: usize, now: Seconds) -> Option<NodeUsage> {
-        let (state, time) = (&self.nodes[self.nodes.at(index)?], self.closed_buckets());
-        let is_fresh = |resource| state.gauge.fresh(resource, now).is_some();
-        if time.is_empty() || !Resource::ALL.into_iter().all(is_fresh) {
-            return None;
-        }
+        let (state, time) = (self.freshly_measured(index, now)?, self.closed_buckets());
         let calendar = &self.workloads.calendar;
         let unroll = |ring: &[f32], offset: f32| {
             let (newer, older) = ring.split_at(calendar.slot());
@@ -141,6 +137,47 @@ impl Engine {
         })
     }
 
+    /// As `node_usage`, to train and score on, and so from measured buckets alone. History fills
+    /// a workload's holes from later days, which would show a model the hour that it is asked about.
+    /// `None` also for a node whose pods have no history, as it would flatter every bound.
+    pub fn measured_usage(&self, index: usize, now: Seconds) -> Option<Usage> {
+        let (state, time) = (self.freshly_measured(index, now)?, self.closed_buckets());
+        let open = self.workloads.calendar.bucket();
+        let buckets = open - time.len() as u64..open;
+        let mut skipped = time.len();
+        let mut load = PerResource::from_fn(|resource| {
+            let mut sums = vec![state.outlook[resource].offset as f32; time.len()];
+            let workloads = state.pods.iter().map(|&pod| self.pods[pod].workload);
+            for id in workloads.filter(|&id| self.workloads.learned(id, resource).is_some()) {
+                let series = self.workloads.series(id, resource);
+                let first = add_held(&mut sums, series, buckets.clone());
+                skipped = skipped.min(first.unwrap_or(skipped));
+            }
+            sums
+        });
+        let [network, disk] = state.record.io.each_ref().map(|series| {
+            let mut rates = vec![0.0; time.len() - skipped];
+            add_held(&mut rates, series, buckets.start + skipped as u64..open)
+                .map_or(Vec::new(), |_| rates)
+        });
+        for resource in Resource::ALL {
+            load[resource].drain(..skipped);
+        }
+        (skipped < time.len()).then_some(Usage {
+            start: time.start + skipped,
+            load,
+            network,
+            disk,
+        })
+    }
+
+    fn freshly_measured(&self, index: usize, now: Seconds) -> Option<&NodeState> {
+        let state = &self.nodes[self.nodes.at(index)?];
+        let is_fresh = |resource| state.gauge.fresh(resource, now).is_some();
+        (!self.closed_buckets().is_empty() && Resource::ALL.into_iter().all(is_fresh))
+            .then_some(state)
+    }
+
     /// `None` withdraws the last forecast of the node at `index`.
     pub fn set_forecast(&mut self, index: usize, forecast: Option<NodeForecast>) {
         if let Some(id) = self.nodes.at(index) {
@@ -166,4 +203,16 @@ impl Engine {
             }
         }
     }
+}
+
+/// A gap holds the value before it, and the first value stands for all earlier ones.
+/// Returns the place of that first value, if there is one.
+fn add_held(sums: &mut [f32], series: &Series, buckets: Range<u64>) -> Option<usize> {
+    let mut values = series.measured(buckets.clone()).enumerate();
+    let (first, mut held) = values.find_map(|(place, value)| Some((place, value?)))?;
+    for (sum, value) in sums.iter_mut().zip(series.measured(buckets)) {
+        held = value.unwrap_or(held);
+        *sum += held;
+    }
+    Some(first)
 }

@@ -141,7 +141,9 @@ impl Scoreboard {
         let bar = MARGIN * error(&self.records[Model::LastValue as usize]);
         let errors = Model::ALL.map(|model| {
             let record = &self.records[model as usize];
-            let competes = model != Model::Champion && !record.is_broken;
+            // Once its hour has passed, a week of history no longer holds what last week
+            // said of it. So in a cluster that rule's record is really yesterday's.
+            let competes = !matches!(model, Model::Champion | Model::LastWeek) && !record.is_broken;
             Some(error(record)).filter(|&error| competes && error < bar)
         });
         let Some(best) = errors.into_iter().flatten().reduce(f64::min) else {

@@ -1,5 +1,7 @@
 //! What one replica of a workload used of one resource, over a week.
 
+use std::ops::Range;
+
 use half::bf16;
 use serde::{Deserialize, Serialize};
 
@@ -254,6 +256,14 @@ impl Series {
 
     pub fn last_bucket(&self) -> u64 {
         self.progress.open_bucket
+    }
+
+    /// What was measured in each of these buckets of the last week, if anything was.
+    pub fn measured(&self, buckets: Range<u64>) -> impl Iterator<Item = Option<f32>> {
+        buckets.map(|bucket| {
+            let bits = *self.slots.get(slot_of(bucket))?;
+            (bits & BORROWED == 0 && bucket <= self.progress.open_bucket).then(|| decode(bits))
+        })
     }
 
     /// Adds the slots from `first` on to `sums`, with `fill` for the missing ones.

@@ -1,8 +1,11 @@
 //! Forecasts and backfills, as the engine uses them.
 
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+
 use super::*;
 use crate::engine::forecast::{Effort, FleetForecaster, Model};
-use crate::engine::history::{BUCKET, Series, WEEK};
+use crate::engine::history::{BUCKET, DAY, Series, WEEK};
 use crate::engine::model::{PerResource, Resource};
 
 impl Story {
@@ -88,4 +91,42 @@ fn a_backfill_goes_before_what_was_measured_and_changes_none_of_it() {
         let past = story.past_of(0);
         assert_eq!(past[past.len() - 6..], [2.0, 5.0, 5.0, 7.0, 7.0, 7.0]);
     }
+}
+
+#[test]
+fn a_young_workload_does_not_show_the_models_their_own_answers() {
+    let mut story = Story::new(&["a", "empty"]);
+    let since = story.now - 3.0 * DAY as f64 * BUCKET;
+    story.engine.reach_back(since, story.now);
+    story.load("a", 1.0, 3.0);
+    let (mut forecaster, mut rng) = (FleetForecaster::default(), Pcg64Mcg::seed_from_u64(1));
+    for _ in 0..70 {
+        story.uses("a", cores(rng.random_range(1.0..6.0)));
+        story.pass(5);
+        let (engine, now) = (&mut story.engine, story.now);
+        forecaster.keep_up(engine, Model::RecentMax, Effort::default(), now);
+    }
+    // History has lent today's buckets to yesterday, where they would be a perfect forecast.
+    story.engine.resum(0, story.now);
+    let past = story.past_of(0);
+    assert_eq!(past[past.len() - 30..], past[past.len() - DAY - 30..][..30]);
+    let models = forecaster.standing(Resource::Cpu, Model::Champion).models;
+    let error = |model: Model| models[model as usize].error.unwrap();
+    assert_eq!(error(Model::Yesterday), error(Model::RecentMax));
+    assert!(story.engine.measured_usage(1, story.now).is_none());
+}
+
+#[test]
+fn a_gap_in_what_is_scored_holds_the_value_before_it() {
+    let mut story = Story::new(&["a"]);
+    story.load("a", 1.0, 2.0);
+    story.pass(15);
+    story.pass_stamped(20, |_, _| None);
+    story.uses("a", cores(6.0));
+    story.pass(15);
+    let usage = story.engine.measured_usage(0, story.now).unwrap();
+    let mut cores: Vec<_> = usage.load.cpu.iter().map(|it| it.round()).collect();
+    assert_eq!(cores[..7], [2.0; 7]);
+    cores.dedup();
+    assert_eq!(cores.last(), Some(&6.0));
 }
