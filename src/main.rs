@@ -2,6 +2,7 @@ use std::process::ExitCode;
 use std::{env, thread};
 
 use clap::Parser;
+use plimsoll::api::text::for_terminal;
 use plimsoll::cli::Cli;
 
 // Decoding large lists fragments the system allocator, which then keeps the memory.
@@ -18,7 +19,7 @@ fn main() -> ExitCode {
     match Cli::parse().run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            eprintln!("error: {}", for_terminal(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }

@@ -194,7 +194,7 @@ fn one_graph_in_three_formats_has_one_makespan() {
         page.matches("<rect").count() == 3 && page.contains("&lt;c&gt;") && !page.contains("<c>")
     );
     assert_eq!(
-        plan("jobs.txt", "4000\r\n\r\n2000", "--objective makespan").plan["makespan"],
+        plan("jobs.txt", "4000\r\n\r2000", "--objective makespan").plan["makespan"],
         2.0
     );
 }

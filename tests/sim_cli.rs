@@ -246,25 +246,6 @@ fn each_point_of_the_plot_is_what_simulate_gives_at_that_size() {
 }
 
 #[test]
-fn a_pod_name_stays_text_in_the_event_log() {
-    let folder = TempDir::new().unwrap();
-    fs::write(
-        folder.path().join("t"),
-        "time,pod,cpu,memory\n0,\"=SUM(1,2)\",1,1\n",
-    )
-    .unwrap();
-    json(
-        folder.path(),
-        "simulate --trace t --policy crane --events e --report r.html",
-    );
-    let events = fs::read_to_string(folder.path().join("e")).unwrap();
-    assert!(
-        events.contains("\n0,place,\"'=SUM(1,2)\",node-0\n"),
-        "{events}"
-    );
-}
-
-#[test]
 fn mistakes_are_explained() {
     let folder = folder_with_traces();
     for (arguments, expected) in [

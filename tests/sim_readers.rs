@@ -7,7 +7,7 @@ use std::path::Path;
 use flate2::write::GzEncoder;
 use plimsoll::engine::model::{GIB, MIB, PowerModel, Resources};
 use plimsoll::sim::fleet::Fleet;
-use plimsoll::sim::trace::{Options, Recording, Trace};
+use plimsoll::sim::trace::{Options, Recording, Trace, usage};
 use tempfile::TempDir;
 
 const HEADER: &str = "time,pod,workload,cpu,memory,cpu_request,memory_request";
@@ -170,6 +170,66 @@ fn grouped_digits_are_read_where_they_have_one_meaning() {
     let trace = read_rows("0,a,a,\"0,250\",\"67,108,864\",\"1,5\",\"1.048.576,0\"").unwrap();
     assert_eq!(trace.pods[0].demand[0], Resources::new(0.25, 64.0 * MIB));
     assert_eq!(trace.pods[0].requests, Resources::new(1.5, MIB));
+}
+
+#[test]
+fn a_mark_before_three_digits_is_judged_by_the_rest_of_its_file() {
+    let first_cpu = |separator: &str, cells: [&str; 2]| {
+        let text = format!(
+            "time;pod;cpu;memory\n0;a;{};1\n300;a;{};1",
+            cells[0], cells[1]
+        );
+        read_file("t.csv", text.replace(';', separator)).map(|trace| cpu(&trace, 0)[0])
+    };
+    for (separator, cells) in [
+        (",", ["1.200", "1"]),
+        ("\t", ["1.200", "1"]),
+        (";", ["1.200", "0.250"]),
+        (";", ["1.200", "1.670E1"]),
+        (";", ["1,200", "1"]),
+        (";", ["1,200", "1.048.576"]),
+    ] {
+        assert_eq!(first_cpu(separator, cells), Ok(1.2), "{cells:?}");
+    }
+    for (separator, cells) in [
+        (";", ["1.200", "1"]),
+        (";", ["1.200", "0,25"]),
+        ("\t", ["1.200", "0,25"]),
+        ("\t", ["1.200", "1.048.576"]),
+        (";", ["1,200", "0.25"]),
+    ] {
+        let expected = format!(
+            "line 2, column 3 (cpu): {:?} could mean 1.200 or 1200",
+            cells[0]
+        );
+        assert_fails(first_cpu(separator, cells), &expected);
+    }
+}
+
+#[test]
+fn a_stored_recording_keeps_its_meaning() {
+    let path = Path::new("tests/data/trace-v1.csv");
+    let trace = read(path).unwrap();
+    let [db, web] = &trace.pods[..] else {
+        panic!("{trace:?}")
+    };
+    assert_eq!((trace.step, cpu(&trace, 0)), (300.0, vec![0.5, 0.75]));
+    assert_eq!(db.requests, Resources::new(0.25, GIB));
+    assert_eq!(
+        (&*web.workload, web.start, web.requests, web.demand[0]),
+        (
+            "shop/Deployment/web",
+            1,
+            Resources::ZERO,
+            Resources::new(3.0, GIB)
+        )
+    );
+    let (series, notes) = usage::read(Some(path)).unwrap();
+    assert_eq!(
+        [&series[1].network, &series[1].disk],
+        [&[1000.0, 3000.0], &[20.0; 2]]
+    );
+    assert!(series[0].network.is_empty() && notes.is_empty());
 }
 
 #[test]
@@ -389,7 +449,7 @@ fn a_bad_fleet_names_the_cause() {
     for (group, expected) in [
         (
             "count: 1, cpu: 0, memory: 1Gi",
-            "fleet.yaml: group \"a\": cpu: 0 is not above zero",
+            "fleet.yaml: group \"a\": cpu: 0 is not from 1m to 1E",
         ),
         (
             "count: 1, cpu: 1, memory: 1GB",

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
 use super::prometheus::Prometheus;
 use crate::engine::batch::Solver;
@@ -42,7 +42,15 @@ impl Default for Config {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct History {
+    #[serde(deserialize_with = "workload_cap")]
     pub max_workloads: Option<NonZeroUsize>,
+}
+
+/// The history of more would not fit the 2 GiB that is read from a file or from a replica.
+fn workload_cap<'de, D: Deserializer<'de>>(input: D) -> Result<Option<NonZeroUsize>, D::Error> {
+    let cap = Option::<NonZeroUsize>::deserialize(input)?;
+    within(cap.map_or(1, usize::from) as f64, 1.0, 200_000.0).map_err(de::Error::custom)?;
+    Ok(cap)
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -140,6 +148,14 @@ mod tests {
             (
                 "replicas: {namespace: a}",
                 "replicas: missing field `selector`",
+            ),
+            (
+                "history: {maxWorkloads: 200001}",
+                "history.maxWorkloads: must be from 1 to 200000",
+            ),
+            (
+                "prometheus: {timeout: 0s}",
+                "prometheus.timeout: must be from 1s to 1h",
             ),
             ("moves: {hotAt: 90}", "moves.hotAt: must be from 0.8 to 1"),
             ("moves: {perNode: 0}", "moves.perNode: invalid value"),

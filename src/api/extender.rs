@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::de::{Error, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
 /// The body of a filter or prioritize call. With `nodeCacheCapable` it has names, else whole nodes.
@@ -15,7 +17,40 @@ pub struct Args<'a> {
     #[serde(borrow, alias = "nodes")]
     pub nodes: Option<NodeList<'a>>,
     #[serde(borrow, alias = "nodenames", alias = "nodeNames")]
-    pub node_names: Option<Vec<Name<'a>>>,
+    pub node_names: Option<Offered<Name<'a>>>,
+}
+
+/// Ten times the largest supported cluster.
+pub const MOST_NODES: usize = 50_000;
+
+/// A list of nodes that is refused as soon as it is too long, before it fills the memory.
+#[derive(Serialize)]
+pub struct Offered<T>(pub Vec<T>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Offered<T> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_seq(Self(Vec::new()))
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for Offered<T> {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("a list of nodes")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut nodes: A) -> Result<Self, A::Error> {
+        while let Some(node) = nodes.next_element()? {
+            if self.0.len() == MOST_NODES {
+                return Err(A::Error::custom(format!(
+                    "more than {MOST_NODES} nodes are offered"
+                )));
+            }
+            self.0.push(node);
+        }
+        Ok(self)
+    }
 }
 
 /// Borrowed from the body unless it holds an escape.
@@ -26,7 +61,7 @@ pub struct Name<'a>(#[serde(borrow)] pub Cow<'a, str>);
 #[derive(Deserialize, Serialize)]
 pub struct NodeList<'a> {
     #[serde(borrow)]
-    pub items: Option<Vec<&'a RawValue>>,
+    pub items: Option<Offered<&'a RawValue>>,
 }
 
 #[derive(Deserialize)]

@@ -2,28 +2,56 @@
 //!
 //! The bytes on an edge are those of the files that the parent writes and the child reads.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context, anyhow, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::yaml::MOST_NODES;
 use crate::engine::batch::{Graph, Task};
 
 /// Speed 1, for sizes in millions of instructions.
 pub const MIPS: f64 = 1000.0;
+/// In all the files of one plan.
+pub const MOST_TASKS: usize = 200_000;
+const MOST_NAMESPACES: usize = 256;
 
 #[derive(Default)]
 struct Node<'a> {
     name: &'a str,
     seconds: f64,
     parents: Vec<&'a str>,
-    reads: Vec<&'a str>,
+    reads: BTreeSet<&'a str>,
     writes: BTreeMap<&'a str, f64>,
 }
 
+/// Each file's writers, with the bytes that they write.
+type Writers<'a> = HashMap<&'a str, HashMap<&'a str, f64>>;
+
+impl Node<'_> {
+    /// Its parents, with the bytes that each sends.
+    fn inputs(&self, writers: &Writers) -> Vec<(String, f64)> {
+        let mut inputs: BTreeMap<_, _> = self.parents.iter().map(|&it| (it, 0.0)).collect();
+        for writers in self.reads.iter().filter_map(|it| writers.get(it)) {
+            // Thousands of tasks may write one log, and one task may have thousands of parents.
+            if writers.len() > inputs.len() {
+                for (parent, sum) in &mut inputs {
+                    *sum += writers.get(parent).unwrap_or(&0.0);
+                }
+            } else {
+                for (writer, bytes) in writers {
+                    inputs.entry(writer).and_modify(|sum| *sum += bytes);
+                }
+            }
+        }
+        let owned = |(name, bytes): (&str, f64)| (name.into(), bytes);
+        inputs.into_iter().map(owned).collect()
+    }
+}
+
 fn graph(nodes: &[Node]) -> anyhow::Result<Graph> {
-    let mut writers: HashMap<&str, Vec<(&str, f64)>> = HashMap::new();
+    let mut writers = Writers::new();
     for node in nodes {
         for (file, &bytes) in &node.writes {
             ensure!(
@@ -31,7 +59,7 @@ fn graph(nodes: &[Node]) -> anyhow::Result<Graph> {
                 "task {}: its file {file} has a size of {bytes}",
                 node.name
             );
-            writers.entry(file).or_default().push((node.name, bytes));
+            writers.entry(file).or_default().insert(node.name, bytes);
         }
     }
     let task = |node: &Node| {
@@ -41,17 +69,7 @@ fn graph(nodes: &[Node]) -> anyhow::Result<Graph> {
             node.name,
             node.seconds
         );
-        let mut inputs: BTreeMap<_, _> = node.parents.iter().map(|&it| (it, 0.0)).collect();
-        for (writer, bytes) in node.reads.iter().filter_map(|it| writers.get(it)).flatten() {
-            inputs.entry(writer).and_modify(|it| *it += bytes);
-        }
-        Ok((
-            Task::new(node.name, node.seconds),
-            inputs
-                .into_iter()
-                .map(|(name, bytes)| (name.into(), bytes))
-                .collect(),
-        ))
+        Ok((Task::new(node.name, node.seconds), node.inputs(&writers)))
     };
     Ok(Graph::link(
         nodes.iter().map(task).collect::<anyhow::Result<_>>()?,
@@ -121,7 +139,16 @@ pub fn wfcommons(workflow: Value) -> anyhow::Result<Graph> {
 
 /// Pegasus DAX.
 pub fn dax(text: &str) -> anyhow::Result<Graph> {
-    let document = roxmltree::Document::parse(text.trim_start())?;
+    // The parser copies all namespaces in scope for each element that declares one.
+    ensure!(
+        text.matches("xmlns").count() <= MOST_NAMESPACES,
+        "it declares over {MOST_NAMESPACES} XML namespaces"
+    );
+    let options = roxmltree::ParsingOptions {
+        nodes_limit: MOST_NODES as u32,
+        ..Default::default()
+    };
+    let document = roxmltree::Document::parse_with_options(text.trim_start(), options)?;
     let tagged = |tag| {
         document
             .root_element()
@@ -150,7 +177,7 @@ pub fn dax(text: &str) -> anyhow::Result<Graph> {
                 .or(file.attribute("name"))
                 .unwrap_or_default();
             match file.attribute("link") {
-                Some("input") => node.reads.push(path),
+                Some("input") => drop(node.reads.insert(path)),
                 _ => drop(node.writes.insert(
                     path,
                     number(file.attribute("size").unwrap_or("0"), "file size")?,
@@ -177,7 +204,8 @@ pub fn dax(text: &str) -> anyhow::Result<Graph> {
 pub fn gocj(text: &str) -> anyhow::Result<Graph> {
     let mut tasks = Vec::new();
     for (index, line) in text
-        .lines()
+        .replace("\r\n", "\n")
+        .split(['\r', '\n'])
         .map(str::trim)
         .enumerate()
         .filter(|it| !it.1.is_empty())
@@ -189,6 +217,7 @@ pub fn gocj(text: &str) -> anyhow::Result<Graph> {
                 &line[..line.floor_char_boundary(40)]
             )
         })?;
+        ensure!(tasks.len() < MOST_TASKS, "it has over {MOST_TASKS} jobs");
         tasks.push(Task::new(
             format!("job-{}", tasks.len() + 1),
             f64::from(size) / MIPS,

@@ -12,6 +12,7 @@ pub mod prometheus;
 pub mod quantity;
 pub mod reports;
 pub mod supplier;
+pub mod text;
 pub mod units;
 pub mod workflow;
 pub mod yaml;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -17,7 +17,7 @@ pub struct Prometheus {
     pub bearer_token_file: Option<PathBuf>,
     pub basic_auth: Option<BasicAuth>,
     pub headers: BTreeMap<String, String>,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "timeout")]
     pub timeout: Duration,
     /// How much of the past to read at start. History holds a week at most.
     #[serde(with = "humantime_serde")]
@@ -25,6 +25,14 @@ pub struct Prometheus {
     /// The label that names the node in the answers to the node queries.
     pub node_label: String,
     pub queries: Queries,
+}
+
+fn timeout<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    let timeout: Duration = humantime_serde::deserialize(input)?;
+    match (1.0..=3600.0).contains(&timeout.as_secs_f64()) {
+        true => Ok(timeout),
+        false => Err(de::Error::custom("must be from 1s to 1h")),
+    }
 }
 
 impl Default for Prometheus {

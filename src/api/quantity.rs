@@ -4,6 +4,16 @@
 #[error("{0:?} is not a Kubernetes quantity such as 0.25, 250m or 64Mi")]
 pub struct QuantityError(String);
 
+/// No amount in a trace, a fleet, a resource or a flag is larger.
+pub const MOST: f64 = 1e18;
+
+/// The size of a node or of a request.
+pub fn size(text: &str) -> anyhow::Result<f64> {
+    let size = parse(text)?;
+    anyhow::ensure!((1e-3..=MOST).contains(&size), "{text} is not from 1m to 1E");
+    Ok(size)
+}
+
 /// The value in base units: cores for CPU, bytes for memory. It is finite, and may be negative.
 pub fn parse(text: &str) -> Result<f64, QuantityError> {
     value_of(text)

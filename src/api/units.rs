@@ -1,6 +1,6 @@
-//! Quantities and durations in custom resources.
+//! Quantities and durations in custom resources, and durations in flags.
 //!
-//! They stay text until they are used, so that one bad value costs only its own object.
+//! In a resource they stay text until they are used, so that one bad value costs only its own object.
 
 use std::borrow::Cow;
 
@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::quantity;
 
-const TEN_YEARS: f64 = 3650.0 * 86_400.0;
+const TEN_YEARS: f64 = 3652.5 * 86_400.0;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Amount(#[serde(deserialize_with = "text_or_number")] pub String);
@@ -21,6 +21,7 @@ impl Amount {
     pub fn value(&self, field: &str) -> anyhow::Result<f64> {
         let value = quantity::parse(&self.0).with_context(|| field.to_owned())?;
         ensure!(value >= 0.0, "{field}: {} is negative", self.0);
+        ensure!(value <= quantity::MOST, "{field}: {} is over 1E", self.0);
         Ok(value)
     }
 }
@@ -30,19 +31,23 @@ pub struct Span(#[serde(deserialize_with = "text_or_number")] pub String);
 
 impl Span {
     pub fn seconds(&self, field: &str) -> anyhow::Result<f64> {
-        let text = &self.0;
-        // humantime refuses fractions that are finer than a nanosecond, as programs print them.
-        let units = [("s", 1.0), ("m", 60.0), ("h", 3600.0)];
-        let scaled = |(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale);
-        let seconds = (units.into_iter().find_map(scaled))
-            .or_else(|| Some(humantime::parse_duration(text).ok()?.as_secs_f64()))
-            .ok_or_else(|| anyhow!("{field}: {text:?} is not a duration such as 90s or 1h30m"))?;
-        ensure!(
-            (0.0..=TEN_YEARS).contains(&seconds),
-            "{field}: {text} is not from 0 to 10 years"
-        );
-        Ok(seconds)
+        duration(&self.0).map_err(|cause| anyhow!("{field}: {cause}"))
     }
+}
+
+/// In seconds.
+pub fn duration(text: &str) -> anyhow::Result<f64> {
+    // humantime refuses fractions that are finer than a nanosecond, as programs print them.
+    let units = [("s", 1.0), ("m", 60.0), ("h", 3600.0)];
+    let scaled = |(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale);
+    let seconds = (units.into_iter().find_map(scaled))
+        .or_else(|| Some(humantime::parse_duration(text).ok()?.as_secs_f64()))
+        .ok_or_else(|| anyhow!("{text:?} is not a duration such as 90s or 1h30m"))?;
+    ensure!(
+        (0.0..=TEN_YEARS).contains(&seconds),
+        "{text} is not from 0 to 10 years"
+    );
+    Ok(seconds)
 }
 
 fn text_or_number<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {

@@ -1,6 +1,6 @@
 //! `plimsoll forecast`
 
-use std::fs;
+use std::fs::{self, File};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -102,21 +102,22 @@ impl Trial {
 impl Forecast {
     pub fn run(self) -> anyhow::Result<()> {
         let series = self.trial.series()?;
-        let write_plot = |svg: String| {
-            let write = |path: &PathBuf| {
-                fs::write(path, &svg).with_context(|| format!("cannot write {}", path.display()))
-            };
-            self.plot.iter().try_for_each(write)
-        };
-        // A bad path should fail before the training, not after it.
-        write_plot(String::new())?;
+        let cannot_write = |path: &PathBuf| format!("cannot write {}", path.display());
+        // A bad path should fail before the training, and a failed run should leave an earlier plot.
+        if let Some(path) = &self.plot {
+            let opened = File::options().append(true).create(true).open(path);
+            opened.with_context(|| cannot_write(path))?;
+        }
         eprintln!("Training on {} series", series.len());
         let backtest = self.trial.run(&series, self.resource, Some(self.search))?;
         let (unit, size) = match self.resource {
             Resource::Cpu => ("cores", 1.0),
             Resource::Memory => ("GiB", GIB),
         };
-        write_plot(draw(&backtest.example, unit, size as f32))?;
+        if let Some(path) = &self.plot {
+            let svg = draw(&backtest.example, unit, size as f32);
+            fs::write(path, svg).with_context(|| cannot_write(path))?;
+        }
         self.output.print(&backtest, |it| describe(it, unit, size))
     }
 }

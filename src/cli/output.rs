@@ -6,6 +6,8 @@ use clap::{Args, ValueEnum};
 use comfy_table::{Table, presets};
 use serde::Serialize;
 
+use crate::api::text::for_terminal;
+
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
     Table,
@@ -27,7 +29,7 @@ impl Output {
         describe: impl FnOnce(&T) -> String,
     ) -> anyhow::Result<()> {
         let text = match self.output {
-            Format::Table => describe(report),
+            Format::Table => for_terminal(&describe(report)),
             Format::Json => serde_json::to_string_pretty(report)?,
         };
         match writeln!(io::stdout(), "{text}") {
@@ -42,6 +44,8 @@ impl Output {
 pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
+    let on_one_line = |cell: String| for_terminal(&cell).replace('\n', "\\n");
+    let rows = rows.into_iter().map(|row| row.into_iter().map(on_one_line));
     table.set_header(header).add_rows(rows);
     for column in table.column_iter_mut() {
         column.set_padding((0, 3));

@@ -13,8 +13,8 @@ use tempfile::NamedTempFile;
 
 use super::output::Output;
 use super::process;
-use super::replay::duration;
 use crate::api::config::Config;
+use crate::api::units::duration;
 use crate::api::yaml;
 use crate::cluster::prometheus::{self, Prometheus, Recorded};
 use crate::engine::model::Seconds;

@@ -7,6 +7,7 @@ use anyhow::ensure;
 use clap::Args;
 
 use crate::api::quantity;
+use crate::api::units::duration;
 use crate::engine::model::{PerResource, Resources, Seconds};
 use crate::sim::compare::Contest;
 use crate::sim::fleet::Fleet;
@@ -81,11 +82,11 @@ struct FleetArgs {
     load: Option<f64>,
 
     /// Each equal node's CPU [default: to suit the trace]
-    #[arg(long, value_name = "QUANTITY", value_parser = positive_quantity)]
+    #[arg(long, value_name = "QUANTITY", value_parser = quantity::size)]
     node_cpu: Option<f64>,
 
     /// Each equal node's memory [default: to suit the trace]
-    #[arg(long, value_name = "QUANTITY", value_parser = positive_quantity)]
+    #[arg(long, value_name = "QUANTITY", value_parser = quantity::size)]
     node_memory: Option<f64>,
 }
 
@@ -109,11 +110,11 @@ struct DeriveArgs {
     memory_request_share: Option<f64>,
 
     /// Folders: the largest CPU request [default: 2]
-    #[arg(long, value_name = "QUANTITY", value_parser = positive_quantity)]
+    #[arg(long, value_name = "QUANTITY", value_parser = quantity::size)]
     max_cpu_request: Option<f64>,
 
     /// Folders: the largest memory request [default: 4Gi]
-    #[arg(long, value_name = "QUANTITY", value_parser = positive_quantity)]
+    #[arg(long, value_name = "QUANTITY", value_parser = quantity::size)]
     max_memory_request: Option<f64>,
 }
 
@@ -255,23 +256,10 @@ fn given_or(cpu: Option<f64>, memory: Option<f64>, default: Resources) -> Resour
     Resources::new(cpu.unwrap_or(default.cpu), memory.unwrap_or(default.memory))
 }
 
-pub fn duration(text: &str) -> anyhow::Result<Seconds> {
-    Ok(humantime::parse_duration(text)?.as_secs_f64())
-}
-
 fn positive_duration(text: &str) -> anyhow::Result<Seconds> {
     let seconds = duration(text)?;
-    ensure!(
-        seconds > 0.0 && seconds < 1e9,
-        "must be above zero and under 30 years"
-    );
+    ensure!(seconds > 0.0, "must be above zero");
     Ok(seconds)
-}
-
-fn positive_quantity(text: &str) -> anyhow::Result<f64> {
-    let amount = quantity::parse(text)?;
-    ensure!(amount > 0.0, "must be above zero");
-    Ok(amount)
 }
 
 fn share(text: &str) -> anyhow::Result<f64> {

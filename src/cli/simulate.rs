@@ -7,8 +7,10 @@ use clap::Args;
 use serde::Serialize;
 
 use super::output::{Output, table};
-use super::replay::{self, Inputs, Replay};
+use super::replay::{Inputs, Replay};
 use super::report::ReportFiles;
+use crate::api::text::for_spreadsheet;
+use crate::api::units::duration;
 use crate::engine::model::{Resources, Seconds};
 use crate::sim::policy::Choice;
 use crate::sim::sizing;
@@ -17,7 +19,7 @@ use crate::sim::world::{Event, Outcome, Sla};
 #[derive(Args)]
 pub struct Simulate {
     /// Replay this much of the trace before counting
-    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = replay::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration)]
     warm_up: Seconds,
 
     /// Write every placement, eviction and end, as CSV
@@ -90,19 +92,11 @@ fn write_events(path: &Path, events: &[Event], inputs: &Inputs) -> anyhow::Resul
         file.write_record([
             &event.time.to_string(),
             event.kind.name(),
-            &as_text(&inputs.trace().pods[event.pod].name),
-            &as_text(&inputs.fleet.nodes[event.node].name),
+            &for_spreadsheet(&inputs.trace().pods[event.pod].name),
+            &for_spreadsheet(&inputs.fleet.nodes[event.node].name),
         ])?;
     }
     Ok(file.flush()?)
-}
-
-/// Keeps a spreadsheet from running a name as a formula. No Kubernetes name is changed.
-fn as_text(name: &str) -> String {
-    match name.starts_with(['=', '+', '-', '@', '\t', '\r']) {
-        true => format!("'{name}"),
-        false => name.into(),
-    }
 }
 
 fn describe(summary: &Summary) -> String {

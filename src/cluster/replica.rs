@@ -10,14 +10,12 @@ use hyper_util::rt::TokioIo;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
-use super::snapshot::{self, Snapshot};
+use super::snapshot::{self, MOST_BYTES, Snapshot};
 use crate::api::config::Replicas;
 use crate::api::objects::Pod;
 
 /// The default port of `serve --listen`.
 pub const PORT: u16 = 8888;
-/// Above the largest history that the default cap allows.
-const MOST_BYTES: usize = 2 << 30;
 /// A replica is not ready while it copies history, so it does not wait long for that.
 const COPY_TIMEOUT: Duration = Duration::from_secs(30);
 

@@ -10,6 +10,8 @@ use crate::engine::history::{Calendar, SavedWorkload, WEEK};
 
 const MAGIC: &[u8; 8] = b"PLIMSOLL";
 const VERSION: u32 = 1;
+/// Above the largest history that `history.maxWorkloads` allows.
+pub(super) const MOST_BYTES: usize = 2 << 30;
 const BYTES_A_WORKLOAD: usize = 4 * WEEK + 512;
 
 #[derive(Debug, Default, PartialEq)]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use k8s_openapi::jiff::Timestamp;
 
 use super::snapshot::{self, Snapshot};
@@ -35,10 +35,14 @@ impl StateFolder {
         decode: fn(&[u8]) -> anyhow::Result<T>,
     ) -> Option<T> {
         let path = self.0.join(name);
-        let loaded = match fs::read(&path) {
+        let loaded = match path.metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => return None,
-            Err(error) => Err(error.into()),
-            Ok(bytes) => decode(&bytes),
+            Ok(file) if file.len() > snapshot::MOST_BYTES as u64 => {
+                Err(anyhow!("it is over 2 GiB"))
+            }
+            _ => fs::read(&path)
+                .map_err(Into::into)
+                .and_then(|it| decode(&it)),
         };
         let set_aside = |error: &anyhow::Error| {
             let aside =
@@ -162,6 +166,16 @@ mod tests {
         folder.save(&bytes).unwrap();
         fs::write(dir.path().join("history.draft"), &bytes[..100]).unwrap();
         assert_eq!(folder.load().unwrap().workloads.len(), 1);
+    }
+
+    #[test]
+    fn an_outsize_file_is_set_aside_unread() {
+        let (dir, folder) = folder();
+        let file = File::create(dir.path().join(HISTORY)).unwrap();
+        file.set_len(snapshot::MOST_BYTES as u64 + 1).unwrap();
+        let decode = |_: &[u8]| -> anyhow::Result<()> { panic!("it was read") };
+        assert_eq!(folder.read(HISTORY, "history", decode), None);
+        assert!(!dir.path().join(HISTORY).exists());
     }
 
     #[test]

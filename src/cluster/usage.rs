@@ -1,9 +1,11 @@
 //! Rounds of usage, and metrics.k8s.io as their source.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
+use futures::AsyncReadExt;
 use k8s_openapi::jiff::Timestamp;
 use kube::Client;
 use serde::Deserialize;
@@ -16,6 +18,9 @@ use crate::api::quantity;
 use crate::engine::Refresh;
 use crate::engine::history::Sample;
 use crate::engine::model::PerResource;
+
+/// Far above a list of 150,000 pods.
+const MOST_BYTES: u64 = 512 << 20;
 
 pub async fn poll(client: Client, live: Arc<Live>, interval: Duration) -> anyhow::Result<()> {
     live.await_ready().await;
@@ -63,14 +68,29 @@ pub(super) async fn keep_polling<Round: Future<Output = Result<anyhow::Result<()
 async fn list(client: &Client, kind: &str, timeout: Duration) -> anyhow::Result<String> {
     let path = format!("/apis/metrics.k8s.io/v1beta1/{kind}");
     let request = hyper::Request::get(&path).body(Vec::new())?;
-    let answer = match time::timeout(timeout, client.request_text(request)).await {
-        Ok(Err(kube::Error::Api(status))) => Err(match status.code {
-            404 => anyhow!("not served: is metrics-server installed?"),
-            code => anyhow!("{} ({code})", status.message.trim()),
-        }),
-        Ok(answer) => answer.map_err(Into::into),
-        Err(_) => Err(anyhow!("no answer in {timeout:?}")),
+    let read = async {
+        let body = client
+            .request_stream(request)
+            .await
+            .map_err(|error| match error {
+                kube::Error::Api(status) => match status.code {
+                    404 => anyhow!("not served: is metrics-server installed?"),
+                    code => anyhow!("{} ({code})", status.message.trim()),
+                },
+                error => error.into(),
+            })?;
+        let mut text = String::new();
+        pin!(body.take(MOST_BYTES + 1))
+            .read_to_string(&mut text)
+            .await?;
+        ensure!(
+            text.len() as u64 <= MOST_BYTES,
+            "the answer is over 512 MiB"
+        );
+        Ok(text)
     };
+    let answer = time::timeout(timeout, read).await;
+    let answer = answer.unwrap_or_else(|_| Err(anyhow!("no answer in {timeout:?}")));
     answer.context(path)
 }
 

@@ -18,7 +18,7 @@ pub mod settings;
 mod state;
 pub mod status;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use history::Workloads;
 pub use observe::Refresh;

@@ -1,17 +1,22 @@
 //! Filter and prioritize. Both answer from memory, and neither ever refuses every node.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use axum::Router;
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::post;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
 
 use super::Failure;
-use crate::api::extender::{Args, FilterResult, HostPriority, Name, NamedObject, NodeList};
+use crate::api::extender::{
+    Args, FilterResult, HostPriority, Name, NamedObject, NodeList, Offered,
+};
 use crate::api::reports::Source;
 use crate::cluster::{Live, convert};
 use crate::engine::model::Pod;
@@ -19,8 +24,11 @@ use crate::engine::place::{Decision, Outcome};
 
 /// Room for 5,000 whole nodes.
 const MOST_BYTES: usize = 64 << 20;
-/// Ten times the largest supported cluster.
-const MOST_NODES: usize = 50_000;
+/// A body that may be larger than this waits for one of a few turns, which bounds the memory.
+const SMALL_BYTES: u64 = 1 << 20;
+static LARGE_TURNS: Semaphore = Semaphore::const_new(4);
+/// For the turn and the body together. The scheduler has given up long before.
+const PATIENCE: Duration = Duration::from_secs(10);
 /// Twice what the API server stores for one object.
 const MOST_POD_BYTES: usize = 3 << 20;
 /// Constant, as the scheduler counts equal reasons, and free of `%`, which it would format.
@@ -49,7 +57,7 @@ async fn handle(
         .request_seconds
         .with_label_values(&[verb])
         .start_timer();
-    let result = read(body).await.and_then(|body| {
+    let result = read(body).await.and_then(|(body, _turn)| {
         answer(&live, &body).map_err(|error| Failure(StatusCode::BAD_REQUEST, format!("{error:#}")))
     });
     let outcome = if result.is_ok() { "ok" } else { "refused" };
@@ -57,7 +65,7 @@ async fn handle(
     result.map(|json| ([(header::CONTENT_TYPE, "application/json")], json))
 }
 
-async fn read(body: Body) -> Result<axum::body::Bytes, Failure> {
+async fn read(body: Body) -> Result<(Bytes, Option<SemaphorePermit<'static>>), Failure> {
     let too_large = || {
         Failure(
             StatusCode::PAYLOAD_TOO_LARGE,
@@ -67,9 +75,21 @@ async fn read(body: Body) -> Result<axum::body::Bytes, Failure> {
     if body.size_hint().lower() > MOST_BYTES as u64 {
         return Err(too_large());
     }
-    axum::body::to_bytes(body, MOST_BYTES)
-        .await
-        .map_err(|_| too_large())
+    let arrival = async {
+        let turn = match body.size_hint().upper() {
+            Some(..=SMALL_BYTES) => None,
+            _ => LARGE_TURNS.acquire().await.ok(),
+        };
+        let bytes = axum::body::to_bytes(body, MOST_BYTES).await;
+        Ok((bytes.map_err(|_| too_large())?, turn))
+    };
+    let too_slow = |_| {
+        Failure(
+            StatusCode::REQUEST_TIMEOUT,
+            "the body took over 10 s".into(),
+        )
+    };
+    timeout(PATIENCE, arrival).await.map_err(too_slow)?
 }
 
 /// The JSON answer to a filter call, in the form that it was asked in.
@@ -95,7 +115,7 @@ pub fn filter(live: &Live, body: &[u8]) -> anyhow::Result<Vec<u8>> {
     live.metrics.placements.with_label_values(&[outcome]).inc();
     match &call.whole_nodes {
         Some(nodes) => {
-            let items = Some(passed.iter().map(|&at| nodes[at]).collect());
+            let items = Some(Offered(passed.iter().map(|&at| nodes[at]).collect()));
             result.nodes = Some(NodeList { items });
         }
         None => result.node_names = Some(passed.iter().map(|&at| call.name(at)).collect()),
@@ -135,9 +155,9 @@ impl<'a> Call<'a> {
     fn parse(body: &'a [u8]) -> anyhow::Result<Self> {
         let args: Args = serde_json::from_slice(body).context("not an extender request")?;
         let (names, whole_nodes) = match (args.node_names, args.nodes) {
-            (Some(names), _) => (names, None),
+            (Some(names), _) => (names.0, None),
             (None, Some(list)) => {
-                let items = list.items.unwrap_or_default();
+                let items = list.items.map_or(Vec::new(), |it| it.0);
                 let named = items
                     .iter()
                     .map(|it| serde_json::from_str::<NamedObject>(it.get()));
@@ -146,10 +166,6 @@ impl<'a> Call<'a> {
             }
             (None, None) => bail!("the request has neither NodeNames nor Nodes"),
         };
-        ensure!(
-            names.len() <= MOST_NODES,
-            "more than {MOST_NODES} nodes are offered"
-        );
         ensure!(
             args.pod.get().len() <= MOST_POD_BYTES,
             "the pod is over 3 MiB"
@@ -214,6 +230,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::api::extender::MOST_NODES;
     use crate::cluster::Clock;
     use crate::engine::history::Sample;
     use crate::engine::model::{GIB, Node, Resources};

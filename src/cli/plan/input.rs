@@ -6,12 +6,16 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use serde_json::Value;
 
+use crate::api::graphs::MOST_TASKS;
 use crate::api::manifests::{self, Manifest, Spec};
 use crate::api::{graphs, yaml};
 use crate::cluster::convert;
 use crate::engine::batch::{Problem, Workflow};
 
 const MOST_MIB: u64 = 64;
+const MOST_SUPPLIERS: usize = 10_000;
+/// In all files together.
+const MOST_SHARDS: usize = 5_000_000;
 
 #[derive(Default)]
 pub struct Input {
@@ -19,6 +23,8 @@ pub struct Input {
     /// By workflow.
     pub namespaces: Vec<Option<String>>,
     pub invalid: Vec<Invalid>,
+    tasks: usize,
+    shards: usize,
     /// Kind, namespace and name.
     seen: HashSet<(&'static str, Option<String>, String)>,
 }
@@ -82,6 +88,10 @@ impl Input {
                         self.seen.insert(("EdgeSupplier", None, name.clone())),
                         "EdgeSupplier {name} is given twice"
                     );
+                    ensure!(
+                        self.problem.suppliers.len() < MOST_SUPPLIERS,
+                        "a plan takes at most {MOST_SUPPLIERS} EdgeSuppliers"
+                    );
                     self.problem.suppliers.push(supplier);
                 }
                 Spec::Workflow(spec) => {
@@ -107,6 +117,16 @@ impl Input {
         );
         match workflow {
             Ok(workflow) => {
+                self.tasks += workflow.tasks.len();
+                self.shards += workflow
+                    .tasks
+                    .iter()
+                    .map(|it| it.shards as usize)
+                    .sum::<usize>();
+                ensure!(
+                    self.tasks <= MOST_TASKS && self.shards <= MOST_SHARDS,
+                    "with Workflow {name}, the plan is over its limit of {MOST_TASKS} tasks and {MOST_SHARDS} shards"
+                );
                 self.problem.workflows.push(workflow);
                 self.namespaces.push(namespace);
             }

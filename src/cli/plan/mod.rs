@@ -5,13 +5,14 @@ mod input;
 mod summary;
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 
 use super::output::Output;
+use crate::api::units::duration;
 use crate::engine::batch::{self, Planner, Solver};
+use crate::engine::model::Seconds;
 use input::Input;
 use summary::Summary;
 
@@ -36,13 +37,13 @@ pub struct Plan {
     #[arg(long, value_enum, default_value = "profit")]
     objective: Objective,
     /// For the Workflows that have none
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
-    deadline: Option<Duration>,
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    deadline: Option<Seconds>,
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
     /// How long the milp solver may take
-    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = humantime::parse_duration)]
-    time_limit: Duration,
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = duration)]
+    time_limit: Seconds,
     /// Also draw the plan as a Gantt chart
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
@@ -64,11 +65,11 @@ impl Plan {
             }
             workflow.is_committed |= self.objective != Objective::Profit;
             if let Some(deadline) = self.deadline.filter(|_| workflow.deadline.is_infinite()) {
-                workflow.deadline = deadline.as_secs_f64();
+                workflow.deadline = deadline;
             }
         }
         let mut planner = Planner::new(self.solver, self.seed)?;
-        planner.milp_seconds = self.time_limit.as_secs_f64();
+        planner.milp_seconds = self.time_limit;
         let (plan, outcome) = planner.plan(&input.problem)?;
         let summary = Summary::new(&input, plan, &outcome);
         if let Some(path) = &self.report {

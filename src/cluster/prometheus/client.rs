@@ -1,7 +1,6 @@
 //! The query API.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -10,7 +9,7 @@ use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, StatusCode, Url};
 use serde::{Deserialize, Deserializer};
 
-use crate::api::prometheus as config;
+use crate::api::{prometheus as config, yaml};
 
 /// Far above an answer for 150,000 pods.
 const MOST_BYTES: usize = 512 << 20;
@@ -183,7 +182,7 @@ impl Prometheus {
 }
 
 fn read(key: &str, path: &Path) -> anyhow::Result<String> {
-    fs::read_to_string(path).with_context(|| format!("prometheus.{key} {}", path.display()))
+    yaml::read_text(path, 4).with_context(|| format!("prometheus.{key} {}", path.display()))
 }
 
 fn parse(status: StatusCode, body: &[u8]) -> anyhow::Result<Vec<Series>> {

@@ -158,3 +158,36 @@ pub fn job(
         },
     }))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_task_name_reaches_nothing_that_kubernetes_expands_or_refuses() {
+        let name = "$(TOKEN) \"; É/../`x`\n";
+        let task =
+            json!({"name": name, "duration": "1s", "image": "i", "args": ["$(PLIMSOLL_SHARD)"]});
+        let workflow = json!({"metadata": {"name": "fit.v2"}, "spec": {"tasks": [task]}});
+        let workflow: Workflow = serde_json::from_value(workflow).unwrap();
+        let terms = Terms {
+            task: name.into(),
+            supplier: "harbour".into(),
+            ..Terms::default()
+        };
+        let (task, supplier) = (&workflow.spec.tasks[0], EdgeSupplierSpec::default());
+        let job = job(&workflow, task, &supplier, &terms, "plimsoll").unwrap();
+
+        assert!(
+            job.name_any().starts_with("fit-v2---token-----------x-"),
+            "{job:?}"
+        );
+        assert_eq!(job.labels()[TASK_LABEL], "TOKEN-------..--x");
+        let stored: Terms = serde_json::from_str(&job.annotations()[TERMS]).unwrap();
+        assert_eq!(stored.task, name);
+        // The task's own arguments are expanded, as in any pod.
+        let pod = json!(job.spec.unwrap().template.spec);
+        assert_eq!(pod["containers"][0]["args"], json!(["$(PLIMSOLL_SHARD)"]));
+        assert!(!pod.to_string().contains("TOKEN"), "{pod}");
+    }
+}

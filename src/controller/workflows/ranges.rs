@@ -68,7 +68,36 @@ impl fmt::Display for Ranges {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+
     use super::Ranges;
+    use crate::engine::tests::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn any_text_is_read_as_a_set_that_reads_back(text in "([0-9]{0,11}[-,+ é]){0,12}") {
+            let ranges = Ranges::parse(&text);
+            prop_assert!(!ranges.contains(ranges.first_absent()));
+            prop_assert_eq!(Ranges::parse(&ranges.to_string()), ranges);
+        }
+
+        #[test]
+        fn ranges_agree_with_a_plain_set(parts in prop::collection::vec((0..40u64, 0..40u64), 0..8)) {
+            let (mut ranges, mut set) = (Ranges::default(), BTreeSet::new());
+            for (first, last) in parts {
+                let new = (first..=last).filter(|&it| set.insert(it)).count();
+                prop_assert_eq!(ranges.insert(first, last), new as u64);
+            }
+            for number in 0..42 {
+                prop_assert_eq!(ranges.contains(number), set.contains(&number));
+                prop_assert_eq!(ranges.count_below(number), set.range(..number).count() as u64);
+            }
+        }
+    }
 
     #[test]
     fn ranges_join_and_count_only_what_is_new() {

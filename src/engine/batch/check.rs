@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::problem::{Booking, HOUR, Problem, Supplier, Usage};
+use super::problem::{Booking, HOUR, MOST_PERIODS, Problem, Supplier, Usage};
 use super::{Assignment, Plan};
 use crate::engine::model::{GIB, Resource, Resources, Seconds};
 
@@ -85,6 +85,11 @@ pub fn check(problem: &Problem, plan: &Plan) -> Result<Outcome, Violation> {
         require!(
             (it.start + task.duration / supplier.speed - it.end).abs() < ROUNDING,
             "{} has the wrong length",
+            place()
+        );
+        require!(
+            !supplier.is_metered() || supplier.period_at(it.end) < MOST_PERIODS,
+            "{} ends after its period {MOST_PERIODS}",
             place()
         );
         require!(

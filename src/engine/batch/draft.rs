@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use super::ledger::{Ledger, Room};
 use super::need::{Chooser, Need, Offer};
-use super::problem::{Booking, HOUR, INSTANT, Problem, Usage};
+use super::problem::{Booking, HOUR, INSTANT, MOST_PERIODS, Problem, Usage};
 use super::slots::{self, Slot};
 use super::{Assignment, Plan, Refusal};
 use crate::engine::model::Seconds;
@@ -159,7 +159,10 @@ impl<'a> Draft<'a> {
             is_backlog: assignment.is_backlog,
         };
         self.cost += self.ledgers[assignment.supplier].enter(&booking, sign);
-        self.spend(2);
+        // A booking is entered in each of its periods, and they may be thousands.
+        let periods =
+            (booking.end - booking.start) / self.problem.suppliers[assignment.supplier].period;
+        self.spend(2 + (periods as usize).min(MOST_PERIODS) / 16);
     }
 
     /// Books the shards that the workflow still lacks, all to end by `due`, and admits it.

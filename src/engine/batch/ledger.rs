@@ -1,11 +1,8 @@
 //! One supplier's bookings, and what more it can take.
 
-use super::problem::{Booking, HOUR, INSTANT, Supplier, Task, Usage};
+use super::problem::{Booking, HOUR, INSTANT, MOST_PERIODS, Supplier, Task, Usage};
 use super::timeline::Timeline;
 use crate::engine::model::Seconds;
-
-/// Nothing is planned further ahead at a supplier with a fee or a budget.
-pub const MOST_PERIODS: usize = 100_000;
 
 #[derive(Clone)]
 pub struct Ledger<'a> {

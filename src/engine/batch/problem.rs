@@ -7,6 +7,8 @@ use crate::engine::model::{GIB, Resources, Seconds};
 pub const HOUR: Seconds = 3600.0;
 /// Times this close are equal, so that three thirds of a period end in that period.
 pub const INSTANT: Seconds = 1e-7;
+/// Nothing is planned further ahead at a supplier with a fee or a budget.
+pub const MOST_PERIODS: usize = 100_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Problem {

@@ -10,6 +10,11 @@ use super::{Fleet, Node, Taint, check_count};
 use crate::api::quantity;
 use crate::engine::model::{PowerModel, Resources};
 
+/// Each node gets its own copy of its group's text.
+const MAX_LABELS: usize = 1_000_000;
+/// The longest label key that Kubernetes takes.
+const MAX_TEXT_BYTES: usize = 317;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct FleetFile {
@@ -68,6 +73,16 @@ impl Power {
 
 impl Group {
     fn nodes(&self) -> anyhow::Result<Vec<Node>> {
+        let labels = self.labels.iter().flat_map(|(key, value)| [key, value]);
+        let taints = self
+            .taints
+            .iter()
+            .flat_map(|it| it.value.iter().chain([&it.key]));
+        let mut texts = labels.chain(taints).chain(&self.zones).chain([&self.name]);
+        ensure!(
+            texts.all(|text| text.len() <= MAX_TEXT_BYTES),
+            "a name, zone, label or taint is longer than {MAX_TEXT_BYTES} bytes"
+        );
         let capacity = Resources::new(
             positive(&self.cpu).context("cpu")?,
             positive(&self.memory).context("memory")?,
@@ -99,14 +114,17 @@ fn positive(value: &Value) -> anyhow::Result<f64> {
     let text = value
         .as_str()
         .map_or_else(|| value.to_string(), str::to_owned);
-    let amount = quantity::parse(&text)?;
-    ensure!(amount > 0.0, "{text} is not above zero");
-    Ok(amount)
+    quantity::size(&text)
 }
 
 impl FleetFile {
     pub fn fleet(&self) -> anyhow::Result<Fleet> {
         check_count(self.groups.iter().map(|group| group.count as usize).sum())?;
+        let marks = |it: &Group| it.count as usize * (it.labels.len() + it.taints.len());
+        ensure!(
+            self.groups.iter().map(marks).sum::<usize>() <= MAX_LABELS,
+            "its nodes have over {MAX_LABELS} labels and taints in all"
+        );
         let mut names = BTreeSet::new();
         let mut nodes = Vec::new();
         for group in &self.groups {

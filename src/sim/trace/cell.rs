@@ -10,13 +10,12 @@ use crate::engine::model::Seconds;
 
 /// As seconds this is the year 5138, so a larger time is in some other unit.
 const MAX_TIME: Seconds = 1e11;
-const MAX_AMOUNT: f64 = 1e18;
 
 /// A Kubernetes quantity. `decimal_comma` settles whether `1,250` is near one or a thousand.
 pub fn amount(text: &str, decimal_comma: bool) -> anyhow::Result<f64> {
     let value = number(text, decimal_comma)?;
     ensure!(value >= 0.0, "{text:?} is negative");
-    ensure!(value <= MAX_AMOUNT, "{text:?} is too large");
+    ensure!(value <= quantity::MOST, "{text:?} is too large");
     Ok(value)
 }
 
@@ -37,7 +36,7 @@ fn number(text: &str, decimal_comma: bool) -> anyhow::Result<f64> {
     let groups: Vec<&str> = whole
         .split([',', '.', ' ', '\'', '’', '\u{a0}', '\u{202f}'])
         .collect();
-    let leads_thousands = (1..=3).contains(&groups[0].len()) && !groups[0].starts_with('0');
+    let leads_thousands = may_lead_thousands(groups[0].as_bytes());
     if groups.len() > 1 && !(leads_thousands && groups[1..].iter().all(|g| g.len() == 3)) {
         bail!(error);
     }
@@ -49,11 +48,14 @@ fn number(text: &str, decimal_comma: bool) -> anyhow::Result<f64> {
     Ok(quantity::parse(&format!("{}.{fraction}{unit}", groups.concat())).or(Err(error))?)
 }
 
+pub fn may_lead_thousands(group: &[u8]) -> bool {
+    matches!(group, [b'1'..=b'9', rest @ ..] if rest.len() < 3 && rest.iter().all(u8::is_ascii_digit))
+}
+
 /// Seconds, or a date and time. One without an offset is read as UTC.
 pub fn time(text: &str, decimal_comma: bool) -> anyhow::Result<Seconds> {
     ensure!(!text.is_empty(), "the cell is empty");
-    let is_dated = text.contains([':', '/']) || text.matches('-').count() > 1;
-    if !is_dated && text.ends_with(|c: char| c.is_ascii_digit()) {
+    if is_seconds(text) {
         let seconds = number(text, decimal_comma)?;
         ensure!(
             seconds.abs() < MAX_TIME,
@@ -66,6 +68,11 @@ pub fn time(text: &str, decimal_comma: bool) -> anyhow::Result<Seconds> {
         Err(_) => Offset::UTC.to_timestamp(civil(text)?)?,
     };
     Ok(instant.as_duration().as_secs_f64())
+}
+
+pub fn is_seconds(time: &str) -> bool {
+    let is_dated = time.contains([':', '/']) || time.matches('-').count() > 1;
+    !is_dated && time.ends_with(|c: char| c.is_ascii_digit())
 }
 
 fn civil(text: &str) -> anyhow::Result<DateTime> {

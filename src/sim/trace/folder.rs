@@ -15,6 +15,9 @@ use super::{FIVE_MINUTES, cell};
 use crate::engine::model::{GIB, Resources, Seconds};
 
 const STEPS_PER_DAY: usize = 288;
+const MAX_LINES_A_DAY: usize = 10_000;
+/// The whole PlanetLab trace has 12,000.
+const MAX_FILES: usize = 100_000;
 
 /// With these, the largest pod's demand fits a node, a fleet has ten nodes or more, and requests
 /// fill about three quarters of it at a load of 90%.
@@ -89,7 +92,13 @@ fn data_files(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
         .sort_by_file_name()
         .into_iter();
     let mut files = Vec::new();
-    for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_clutter(entry.path())) {
+    let entries = walk.filter_entry(|entry| entry.depth() == 0 || !is_clutter(entry.path()));
+    for (count, entry) in entries.enumerate() {
+        ensure!(
+            count <= MAX_FILES,
+            "{} holds over {MAX_FILES} files and folders",
+            folder.display()
+        );
         let entry = entry?;
         if entry.file_type().is_file() {
             files.push(entry.into_path());
@@ -118,6 +127,11 @@ fn day_of_shares<const N: usize>(path: &Path) -> anyhow::Result<Vec<[f64; N]>> {
     for (line, number) in table::open(path)?.lines().zip(1..) {
         let place = || format!("{}: line {number}", path.display());
         let line = line.with_context(place)?;
+        ensure!(
+            number <= MAX_LINES_A_DAY,
+            "{}: over the limit of {MAX_LINES_A_DAY} lines",
+            place()
+        );
         let cells: Vec<&str> = line.split_whitespace().collect();
         if cells.is_empty() {
             continue;
@@ -282,7 +296,7 @@ fn bitbrains(files: &[&PathBuf]) -> anyhow::Result<Vec<Series>> {
         .values()
         .map(|s| s[0].time..=s[s.len() - 1].time)
         .collect();
-    let grid = Grid::covering(&spans, FIVE_MINUTES)?;
+    let grid = Grid::covering(&spans, machines.values().map(Vec::len).sum(), FIVE_MINUTES)?;
     let series = machines.into_iter().map(|(name, samples)| {
         // A VM that is switched off reports a size of zero.
         let sized = samples

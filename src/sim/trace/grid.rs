@@ -8,6 +8,9 @@ use crate::engine::model::{Resources, Seconds};
 
 const MAX_STEPS: f64 = 2e6;
 pub const MAX_SAMPLES: usize = 250_000_000;
+/// Gaps are filled with so many samples at most, and `FILLED_A_ROW` more for each row.
+const MAX_FILLED: usize = 20_000_000;
+const FILLED_A_ROW: usize = 20;
 
 #[derive(Clone, Copy)]
 pub struct Grid {
@@ -17,7 +20,11 @@ pub struct Grid {
 
 impl Grid {
     /// A grid for series that each span the given times, unless they would not fit in memory.
-    pub fn covering(spans: &[RangeInclusive<Seconds>], step: Seconds) -> anyhow::Result<Self> {
+    pub fn covering(
+        spans: &[RangeInclusive<Seconds>],
+        rows: usize,
+        step: Seconds,
+    ) -> anyhow::Result<Self> {
         ensure!(!spans.is_empty(), "the trace has no rows");
         let origin = spans.iter().map(|s| *s.start()).fold(f64::MAX, f64::min);
         let last = spans.iter().map(|s| *s.end()).fold(f64::MIN, f64::max);
@@ -29,6 +36,10 @@ impl Grid {
         ensure!(
             samples < MAX_SAMPLES as f64,
             "at steps of {step} s the trace is over the limit of {MAX_SAMPLES} samples"
+        );
+        ensure!(
+            samples < (rows + MAX_FILLED + FILLED_A_ROW * rows) as f64,
+            "at steps of {step} s, the gaps between {rows} rows would fill {samples:.0} samples; is a time mistyped, or the step too short?"
         );
         Ok(Self { origin, step })
     }

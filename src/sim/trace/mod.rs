@@ -4,6 +4,7 @@ pub mod builtin;
 mod cell;
 mod folder;
 mod grid;
+mod marks;
 mod project;
 mod series;
 mod table;
@@ -112,7 +113,7 @@ impl Recording {
             .metadata()
             .with_context(|| format!("cannot read {}", path.display()))?;
         if !metadata.is_dir() {
-            let (trace, notes) = project::read(path, step)?;
+            let (trace, notes) = project::read(path, step, |_| Ok(()))?;
             return Ok(Self {
                 content: Content::Pods(trace),
                 notes,

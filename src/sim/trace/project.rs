@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use foldhash::HashMap;
 
-use super::grid::{Grid, MAX_SAMPLES};
+use super::grid::Grid;
 use super::table::{self, Columns, Row};
 use super::{FIVE_MINUTES, Pod, Trace};
 use crate::engine::model::{GIB, Resources, Seconds};
@@ -20,16 +20,19 @@ const COLUMNS: Columns = Columns {
         "workload",
         "cpu_request",
         "memory_request",
+        "network",
+        "disk",
     ],
     required: 4,
 };
-const TIME: usize = 0;
-const POD: usize = 1;
+pub const TIME: usize = 0;
+pub const POD: usize = 1;
 const CPU: usize = 2;
 const MEMORY: usize = 3;
 const WORKLOAD: usize = 4;
 const CPU_REQUEST: usize = 5;
 const MEMORY_REQUEST: usize = 6;
+pub const TRAFFIC: [usize; 2] = [7, 8];
 
 /// The step is judged from so many of the earliest gaps, so that later rows cannot change it.
 const GAPS_FOR_STEP: usize = 15;
@@ -46,10 +49,17 @@ struct Rows {
     samples: Vec<Sample>,
 }
 
-/// The trace, and notes on what had to be assumed.
-pub fn read(path: &Path, step: Option<Seconds>) -> anyhow::Result<(Trace, Vec<String>)> {
+/// The trace, and notes on what had to be assumed. `visit` also sees each row.
+pub fn read(
+    path: &Path,
+    step: Option<Seconds>,
+    mut visit: impl FnMut(&Row) -> anyhow::Result<()>,
+) -> anyhow::Result<(Trace, Vec<String>)> {
     let mut pods = HashMap::<Arc<str>, Rows>::default();
-    let absent = table::read(path, &COLUMNS, |row| add(&mut pods, row))?;
+    let mut absent = table::read(path, &COLUMNS, |row| {
+        add(&mut pods, row).and_then(|()| visit(row))
+    })?;
+    absent.retain(|column| !TRAFFIC.contains(column));
     let note = |column| {
         let assumed = match column {
             WORKLOAD => "each pod is a workload of its own",
@@ -68,10 +78,6 @@ pub fn read(path: &Path, step: Option<Seconds>) -> anyhow::Result<(Trace, Vec<St
 }
 
 fn add(pods: &mut HashMap<Arc<str>, Rows>, row: &Row) -> anyhow::Result<()> {
-    ensure!(
-        row.line <= MAX_SAMPLES as u64,
-        "over the limit of {MAX_SAMPLES} lines"
-    );
     let time = row.time(TIME)?;
     let name = row.text(POD);
     ensure!(!name.is_empty(), row.fault(POD, "the cell is empty"));
@@ -114,7 +120,11 @@ fn add(pods: &mut HashMap<Arc<str>, Rows>, row: &Row) -> anyhow::Result<()> {
         let cause = format!("pod {name:?} belongs to {earlier:?} on line {line}");
         return Err(row.fault(WORKLOAD, cause));
     }
-    rows.samples.push(sample);
+    // Copies of one row compress to next to nothing, so a small file could fill the memory.
+    let values = |it: &Sample| (it.time, it.demand, it.requests);
+    if rows.samples.last().map(values) != Some(values(&sample)) {
+        rows.samples.push(sample);
+    }
     Ok(())
 }
 
@@ -145,7 +155,7 @@ fn assemble(
         .iter()
         .map(|s| s[0].time..=s[s.len() - 1].time)
         .collect();
-    let grid = Grid::covering(&spans, step)?;
+    let grid = Grid::covering(&spans, series.iter().map(|it| it.len()).sum(), step)?;
     let neighbours = series.iter().flat_map(|samples| samples.array_windows());
     let merged = neighbours
         .filter(|[a, b]| grid.step_of(a.time) == grid.step_of(b.time))

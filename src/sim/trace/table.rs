@@ -12,9 +12,13 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 use super::cell;
+use super::grid::MAX_SAMPLES;
+use super::marks::Marks;
 use crate::engine::model::Seconds;
 
 const MAX_LINE_BYTES: usize = 64 * 1024;
+/// With the empty lines before it, and any line breaks within its quotes.
+const MAX_ROW_BYTES: u64 = 1 << 20;
 const MAX_TITLE_LINES: usize = 50;
 
 /// The file's text, with every line ended by `\n`.
@@ -152,6 +156,7 @@ pub struct Row<'a> {
     columns: &'a Columns,
     header: &'a Header,
     cells: &'a ByteRecord,
+    marks: &'a Marks,
 }
 
 impl Row<'_> {
@@ -167,13 +172,18 @@ impl Row<'_> {
     }
 
     pub fn amount(&self, column: usize) -> anyhow::Result<f64> {
-        cell::amount(&self.text(column), self.header.delimiter == b';')
+        let text = self.text(column);
+        self.marks.note(&text, |cause| self.fault(column, cause));
+        cell::amount(&text, self.header.delimiter == b';')
             .map_err(|cause| self.fault(column, cause))
     }
 
     pub fn time(&self, column: usize) -> anyhow::Result<Seconds> {
-        cell::time(&self.text(column), self.header.delimiter == b';')
-            .map_err(|cause| self.fault(column, cause))
+        let text = self.text(column);
+        if cell::is_seconds(&text) {
+            self.marks.note(&text, |cause| self.fault(column, cause));
+        }
+        cell::time(&text, self.header.delimiter == b';').map_err(|cause| self.fault(column, cause))
     }
 
     pub fn fault(&self, column: usize, cause: impl Display) -> anyhow::Error {
@@ -199,10 +209,23 @@ fn read_rows(
     mut visit: impl FnMut(&Row) -> anyhow::Result<()>,
 ) -> anyhow::Result<Vec<usize>> {
     let (header, header_line) = find_header(&mut text, columns)?;
-    let mut reader = reader(text, header.delimiter);
-    let mut cells = ByteRecord::new();
-    while reader.read_byte_record(&mut cells)? {
-        let line = header_line + reader.position().line() - 1;
+    let mut reader = reader(text.take(MAX_ROW_BYTES), header.delimiter);
+    let (mut cells, marks, mut line) = (ByteRecord::new(), Marks::default(), header_line);
+    loop {
+        let has_row = reader.read_byte_record(&mut cells)?;
+        ensure!(
+            reader.get_ref().limit() > 0,
+            "after line {line}, no row ends within 1 MiB; does a quote open and not close?"
+        );
+        if !has_row {
+            break;
+        }
+        reader.get_mut().set_limit(MAX_ROW_BYTES);
+        line = header_line + reader.position().line() - 1;
+        ensure!(
+            line <= MAX_SAMPLES as u64,
+            "over the limit of {MAX_SAMPLES} lines"
+        );
         if cells.as_slice().ends_with(b"\n") {
             let lines = cells
                 .as_slice()
@@ -230,8 +253,10 @@ fn read_rows(
             columns,
             header: &header,
             cells: &cells,
+            marks: &marks,
         })?;
     }
+    marks.settle(header.delimiter == b';')?;
     let columns = 0..columns.names.len();
     Ok(columns
         .filter(|&at| header.positions[at].is_none())

@@ -7,12 +7,13 @@ use foldhash::HashMap;
 use rand::seq::IndexedRandom;
 
 use super::table::{self, Columns};
-use super::{Options, Recording, Trace, builtin};
+use super::{DAY, Options, Trace, builtin, project};
 use crate::engine::forecast::{HOUR, Io, Usage};
 use crate::engine::history::BUCKET;
 use crate::engine::model::{PerResource, Resource, Seconds};
 use crate::sim::stream;
 
+const MAX_DAYS: f64 = 400.0;
 /// How many sums `sums` draws.
 const SUMS: usize = 40;
 /// A series takes part in sums if it covers this share of the trace.
@@ -25,42 +26,47 @@ pub fn read(path: Option<&Path>) -> anyhow::Result<(Vec<Usage>, Vec<String>)> {
         let trace = builtin::generate(Options::default().seed, Default::default());
         return Ok((series(&trace, &HashMap::default()), Vec::new()));
     };
-    let recording = Recording::read(path, None)?;
-    let trace = recording.trace(&Options::default());
+    let (trace, notes, traffic) = match path.is_dir() {
+        true => (
+            Trace::read(path, &Options::default())?,
+            Vec::new(),
+            Traffic::default(),
+        ),
+        false => read_with_traffic(path)?,
+    };
     ensure!(
         trace.step <= BUCKET,
         "{}: its step is {} s; forecasts need 5 minutes or less",
         path.display(),
         trace.step
     );
-    let io = match path.is_dir() {
-        true => HashMap::default(),
-        false => read_io(path)?,
-    };
-    Ok((series(&trace, &io), recording.notes))
+    ensure!(
+        trace.duration() <= MAX_DAYS * DAY,
+        "{}: it spans {:.0} days, over the limit of {MAX_DAYS} for forecasts",
+        path.display(),
+        trace.duration() / DAY
+    );
+    Ok((series(&trace, &traffic), notes))
 }
 
 /// Each pod's rows of network and disk traffic, timed from the trace's start.
 type Traffic = HashMap<String, Vec<(Seconds, Io<Option<f64>>)>>;
 
-fn read_io(path: &Path) -> anyhow::Result<Traffic> {
-    const COLUMNS: Columns = Columns {
-        names: &["time", "pod", "network", "disk"],
-        required: 2,
-    };
+fn read_with_traffic(path: &Path) -> anyhow::Result<(Trace, Vec<String>, Traffic)> {
     let (mut pods, mut start) = (Traffic::default(), f64::MAX);
-    table::read(path, &COLUMNS, |row| {
-        let rate = |column| {
+    let (trace, notes) = project::read(path, None, |row| {
+        let [network, disk] = project::TRAFFIC.map(|column| {
             (!row.text(column).is_empty())
                 .then(|| row.amount(column))
                 .transpose()
-        };
-        let (time, rates) = (row.time(0)?, [rate(2)?, rate(3)?]);
+        });
+        let (time, rates) = (row.time(project::TIME)?, [network?, disk?]);
         start = start.min(time);
         if rates != [None, None] {
-            pods.entry(row.text(1).into())
-                .or_default()
-                .push((time, rates));
+            let rows = pods.entry(row.text(project::POD).into()).or_default();
+            if rows.last() != Some(&(time, rates)) {
+                rows.push((time, rates));
+            }
         }
         Ok(())
     })?;
@@ -68,7 +74,7 @@ fn read_io(path: &Path) -> anyhow::Result<Traffic> {
         rows.sort_by(|a, b| a.0.total_cmp(&b.0));
         rows.iter_mut().for_each(|row| row.0 -= start);
     }
-    Ok(pods)
+    Ok((trace, notes, pods))
 }
 
 /// The samples of one channel in one bucket.
