@@ -1,5 +1,7 @@
 //! Leadership where no scheduler's Lease is configured.
 
+use nix::sys::signal::Signal;
+
 use crate::harness::cluster::Cluster;
 use crate::harness::serve::{Plimsoll, ServeOptions};
 use crate::harness::wait_until;
@@ -12,11 +14,15 @@ fn one_process_leads_at_once_even_after_a_crash_and_a_second_waits_its_turn() {
     assert!(leads(&first));
 
     first.process.kill();
-    let mut restarted = cluster.serve(&ServeOptions::default());
+    let restarted = cluster.serve(&ServeOptions::default());
     assert!(leads(&restarted));
 
     let standby = cluster.serve(&ServeOptions::default());
     assert!(leads(&restarted) && !leads(&standby));
-    restarted.process.kill();
+    restarted.process.signal(Signal::SIGSTOP);
     wait_until("the standby to lead", || leads(&standby));
+    // It cannot learn what it has missed, and must not take itself for the leader meanwhile.
+    cluster.signal_api_server(Signal::SIGSTOP);
+    restarted.process.signal(Signal::SIGCONT);
+    assert_eq!(restarted.get("/status").json()["leader"], false);
 }

@@ -8,11 +8,11 @@ use plimsoll::engine::moves::{Answer, EMPTIED_TAINT};
 use serde_json::{Value, json};
 
 use crate::harness::api::{NODES, name_of, path_of, pods_in};
-use crate::harness::chart::{CHART, RELEASE, documents, helm, of_kind, output_of};
+use crate::harness::chart::RELEASE;
 use crate::harness::cluster::Cluster;
 use crate::harness::emulator::{Emulator, MetricsScript, pool};
 use crate::harness::http::RUNTIME;
-use crate::harness::objects::{Manifest, pod, replicated};
+use crate::harness::objects::{Manifest, budget, pod, replicated};
 use crate::harness::sandbox::Process;
 use crate::harness::scheduler::plimsoll_config;
 use crate::harness::serve::{Plimsoll, ServeOptions};
@@ -20,7 +20,6 @@ use crate::harness::{wait_for, wait_until};
 
 const MOVES: &str = "/apis/plimsoll.dev/v1alpha1/podmoves";
 const CONTROLLERS: &str = "replicaset,statefulset,disruption";
-const ROLES: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles";
 
 /// Each case has a pool of nodes, `CASE-0` and up, that its pods keep to.
 struct Stage {
@@ -36,16 +35,7 @@ impl Stage {
     fn new(pools: &[(&str, usize)], moves: Value) -> Self {
         let cluster = Cluster::start();
         // Rights to evict and to taint, so that only Plimsoll's own restraint is tested.
-        let values = [
-            "template",
-            RELEASE,
-            CHART,
-            "--kube-version=1.34.0",
-            "--set=moves.rebalance=on,moves.consolidate=true",
-        ];
-        let rendered = documents(&output_of(helm().args(values)));
-        let rules = &of_kind(&rendered, "ClusterRole")["rules"];
-        (cluster.api).patch(&format!("{ROLES}/{RELEASE}"), &json!({"rules": rules}));
+        cluster.allow_moves();
 
         let controllers = cluster.controllers(CONTROLLERS);
         let groups: Vec<_> = pools
@@ -112,12 +102,7 @@ impl Stage {
     }
 
     fn budget(&self, app: &str, most_unavailable: usize) -> Value {
-        self.cluster.api.create(&json!({
-            "apiVersion": "policy/v1",
-            "kind": "PodDisruptionBudget",
-            "metadata": {"name": app, "namespace": "default"},
-            "spec": {"maxUnavailable": most_unavailable, "selector": {"matchLabels": {"app": app}}},
-        }))
+        (self.cluster.api).create(&budget("default", app, most_unavailable))
     }
 
     fn set_cpu(&self, pod: &Value, cpu: &str) {

@@ -92,7 +92,11 @@ fn filter_answers_while_the_api_server_is_down_and_readiness_waits_for_it() {
     assert_eq!(stage.plimsoll.get("/healthz").status, 200);
 
     // One that starts now knows nothing: it is alive, not ready, and bars no node.
-    let mut late = stage.cluster.spawn_serve(&ServeOptions::default());
+    // Nor can it write its log.
+    let mut late = stage.cluster.spawn_serve(&ServeOptions {
+        wrapper: Some(r#"exec "$@" 2> >(true)"#.into()),
+        ..ServeOptions::default()
+    });
     let healthz = format!("{}/healthz", late.url);
     late.process.wait_ready(|_| succeeds(CLIENT.get(&healthz)));
     late.await_more(1, "watch_errors_total", &[]);

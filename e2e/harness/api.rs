@@ -133,7 +133,7 @@ pub fn path_of(object: &Value) -> String {
     format!("{}/{}", collection_of(object), name_of(object))
 }
 
-fn collection_of(object: &Value) -> String {
+pub fn collection_of(object: &Value) -> String {
     let version = object["apiVersion"].as_str().unwrap();
     let root = if version == "v1" { "api" } else { "apis" };
     let kind = GroupVersionKind::gvk("", "", object["kind"].as_str().unwrap());

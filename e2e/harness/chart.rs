@@ -16,6 +16,8 @@ use super::wait_until;
 
 /// The name of the release, its namespace and most of its objects.
 pub const RELEASE: &str = "plimsoll";
+/// The account of [`Accounts::plimsoll`].
+pub const SIDECAR: &str = "sidecar";
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/charts/plimsoll");
 
 /// The chart's default objects, less its CRDs. A test keeps this file equal to what helm renders.
@@ -63,7 +65,6 @@ pub struct Accounts {
 impl Cluster {
     /// Creates the chart's service account, RBAC and custom resource definitions, once.
     pub fn accounts(&self) -> &Accounts {
-        const SIDECAR: &str = "sidecar";
         self.accounts.get_or_init(|| {
             self.api.create(&namespace(RELEASE));
             for mut object in shipped() {
@@ -102,6 +103,16 @@ impl Cluster {
                 scheduler,
             }
         })
+    }
+
+    /// Gives Plimsoll the chart's rights to evict and to taint.
+    pub fn allow_moves(&self) {
+        let values = "--set=moves.rebalance=on,moves.consolidate=true";
+        let arguments = ["template", RELEASE, CHART, "--kube-version=1.34.0", values];
+        let rendered = documents(&output_of(helm().args(arguments)));
+        let role = format!("/apis/rbac.authorization.k8s.io/v1/clusterroles/{RELEASE}");
+        let rules = &of_kind(&rendered, "ClusterRole")["rules"];
+        self.api.patch(&role, &json!({"rules": rules}));
     }
 
     pub fn token_for(&self, namespace: &str, account: &str) -> String {

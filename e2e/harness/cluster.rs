@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
+use nix::sys::signal::Signal;
 use rand::distr::{Alphanumeric, SampleString};
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::api::Api;
 use super::chart::Accounts;
-use super::http::succeeds;
+use super::http::{CLIENT, send, succeeds};
 use super::sandbox::{Process, Sandbox, free_port};
 use super::tools::tool;
 
@@ -23,6 +24,7 @@ pub struct Cluster {
     api_server_command: Command,
     api_server: Process,
     etcd: Process,
+    etcd_url: String,
     // Last, so that it is dropped after the processes.
     pub sandbox: Sandbox,
 }
@@ -37,7 +39,11 @@ impl Cluster {
 
     /// Starts etcd and an API server with RBAC and service-account tokens, and nothing else.
     pub fn start_empty() -> Self {
-        let sandbox = Sandbox::new();
+        Self::start_in(Sandbox::new(), &[])
+    }
+
+    /// The same, with more flags for the API server.
+    pub fn start_in(sandbox: Sandbox, flags: &[String]) -> Self {
         let etcd_url = format!("http://127.0.0.1:{}", free_port());
         let etcd = sandbox.spawn("etcd", &mut etcd_command(&sandbox, &etcd_url));
 
@@ -73,7 +79,8 @@ impl Cluster {
                 "--service-cluster-ip-range=127.100.0.0/16",
                 // These two rely on controllers that may not be running.
                 "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
-            ]);
+            ])
+            .args(flags);
         let mut cluster = Self {
             kubeconfig: write_kubeconfig(&sandbox, &api.url, &certificate, &api.token, "default"),
             api,
@@ -82,6 +89,7 @@ impl Cluster {
             api_server: sandbox.spawn("kube-apiserver", &mut api_server_command),
             api_server_command,
             etcd,
+            etcd_url,
             sandbox,
         };
         cluster.wait_for_api_server();
@@ -101,10 +109,24 @@ impl Cluster {
         self.api_server.kill();
     }
 
+    pub fn signal_api_server(&self, signal: Signal) {
+        self.api_server.signal(signal);
+    }
+
     pub fn restart_api_server(&mut self) {
         self.kill_api_server();
         self.api_server = (self.sandbox).spawn("kube-apiserver", &mut self.api_server_command);
         self.wait_for_api_server();
+    }
+
+    /// Makes etcd forget every change so far, so that no watch can be taken up from one.
+    pub fn compact(&self) {
+        let call = |verb, body: Value| {
+            let url = format!("{}/v3/kv/{verb}", self.etcd_url);
+            send(CLIENT.post(url).json(&body)).json()
+        };
+        let revision = call("range", json!({"key": "AA=="}))["header"]["revision"].take();
+        call("compaction", json!({"revision": revision}));
     }
 
     /// A kubeconfig for another identity, such as a service account.
@@ -152,7 +174,7 @@ fn etcd_command(sandbox: &Sandbox, url: &str) -> Command {
     command
 }
 
-fn write_kubeconfig(
+pub fn write_kubeconfig(
     sandbox: &Sandbox,
     url: &str,
     certificate: &Path,

@@ -1,19 +1,18 @@
 //! `plimsoll emulate`, and a way to tamper with what its metrics API says.
 
-use std::net::{Ipv4Addr, TcpListener};
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, Uri};
-use axum_server::tls_rustls::RustlsConfig;
 use parking_lot::Mutex;
 use plimsoll::emulator::Report;
 use serde_json::{Value, json};
 
 use super::cluster::{Cluster, flag};
-use super::http::{CLIENT, RUNTIME, send};
+use super::http::{CLIENT, send, serve_tls};
 use super::sandbox::{Process, free_port};
 use super::tools::plimsoll;
 
@@ -63,6 +62,14 @@ impl Cluster {
 
     /// As [`Self::emulate`], with the metrics passing through a script on their way.
     pub fn emulate_scripted(&self, groups: &[Value]) -> (Emulator, MetricsScript) {
+        self.emulate_scripted_with(groups, &[])
+    }
+
+    pub fn emulate_scripted_with(
+        &self,
+        groups: &[Value],
+        args: &[&str],
+    ) -> (Emulator, MetricsScript) {
         let (port, script) = (free_port(), MetricsScript::default());
         self.api.create(&json!({
             "apiVersion": "v1",
@@ -71,7 +78,8 @@ impl Cluster {
             "spec": {"type": "ExternalName", "externalName": "localhost"},
         }));
         let service = format!("--service=default/metrics:{}", script.serve(port));
-        (self.emulate_on(port, groups, &[&service]), script)
+        let args = [args, &[&service]].concat();
+        (self.emulate_on(port, groups, &args), script)
     }
 }
 
@@ -84,6 +92,7 @@ pub struct MetricsScript(Arc<Mutex<Script>>);
 struct Script {
     edit: Option<Edit>,
     down: bool,
+    stalled: bool,
 }
 
 impl MetricsScript {
@@ -96,21 +105,15 @@ impl MetricsScript {
         self.0.lock().down = down;
     }
 
+    /// Lists get no answer until this is undone.
+    pub fn set_stalled(&self, stalled: bool) {
+        self.0.lock().stalled = stalled;
+    }
+
     /// Returns the port of a proxy for the emulator at `upstream`.
     fn serve(&self, upstream: u16) -> u16 {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-        listener.set_nonblocking(true).unwrap();
-        let port = listener.local_addr().unwrap().port();
         let routes = axum::Router::new().fallback(relay);
-        let routes = routes.with_state((self.clone(), upstream));
-        let identity = rcgen::generate_simple_self_signed([]).unwrap();
-        let (cert, key) = (identity.cert.pem(), identity.signing_key.serialize_pem());
-        RUNTIME.spawn(async move {
-            let tls = RustlsConfig::from_pem(cert.into(), key.into()).await?;
-            let server = axum_server::from_tcp_rustls(listener, tls)?;
-            server.serve(routes.into_make_service()).await
-        });
-        port
+        serve_tls(routes.with_state((self.clone(), upstream))).0
     }
 }
 
@@ -122,6 +125,9 @@ async fn relay(
     let reply = CLIENT.get(url).send().await;
     let reply = reply.or(Err(StatusCode::BAD_GATEWAY))?;
     let mut body: Value = reply.json().await.or(Err(StatusCode::NOT_FOUND))?;
+    while body.get("items").is_some() && script.0.lock().stalled {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
     let mut script = script.0.lock();
     if let Some(Value::Array(items)) = body.get_mut("items") {
         if script.down {

@@ -3,6 +3,8 @@
 use std::net::Ipv4Addr;
 use std::sync::LazyLock;
 
+use axum_server::accept::NoDelayAcceptor;
+use axum_server::tls_rustls::RustlsConfig;
 use reqwest::{Client, RequestBuilder};
 use serde_json::Value;
 use tokio::runtime::Runtime;
@@ -63,4 +65,20 @@ pub fn serve(routes: axum::Router) -> String {
     let url = format!("http://{}", listener.local_addr().unwrap());
     RUNTIME.spawn(axum::serve(listener, routes).into_future());
     url
+}
+
+/// The same over HTTPS. Returns the port and the certificate.
+pub fn serve_tls(routes: axum::Router) -> (u16, String) {
+    let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let (cert, key) = (identity.cert.pem(), identity.signing_key.serialize_pem());
+    RUNTIME.spawn(async move {
+        let tls = RustlsConfig::from_pem(cert.into(), key.into()).await?;
+        let server = axum_server::from_tcp_rustls(listener, tls)?;
+        let server = server.map(|tls| tls.acceptor(NoDelayAcceptor::new()));
+        server.serve(routes.into_make_service()).await
+    });
+    (port, identity.cert.pem())
 }

@@ -1,8 +1,8 @@
-//! A real control plane on loopback, shared by the tests, the demo and the scheduler benchmark.
+//! A real control plane on loopback, shared by the tests, the demo and the benchmarks.
 //!
 //! Calls block, and panic with the cause when they fail.
 
-// Each of the three targets uses its own part.
+// Each target uses its own part.
 #![allow(dead_code)]
 
 pub mod api;
@@ -12,6 +12,7 @@ pub mod emulator;
 pub mod http;
 pub mod objects;
 pub mod prometheus;
+pub mod relay;
 pub mod replay;
 pub mod sandbox;
 pub mod scheduler;

@@ -37,6 +37,16 @@ pub fn replicated(kind: &str, pod: &Value, replicas: usize) -> Value {
     })
 }
 
+/// A PodDisruptionBudget for the pods that `replicated` makes under this name.
+pub fn budget(namespace: &str, app: &str, most_unavailable: usize) -> Value {
+    json!({
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": app, "namespace": namespace},
+        "spec": {"maxUnavailable": most_unavailable, "selector": {"matchLabels": {"app": app}}},
+    })
+}
+
 /// The pod that a created ReplicaSet would make, for clusters without controllers.
 pub fn replica_of(owner: &Value, suffix: impl std::fmt::Display) -> Value {
     let (metadata, template) = (&owner["metadata"], &owner["spec"]["template"]);

@@ -193,3 +193,11 @@ pub fn free_port() -> u16 {
     };
     (21_000..30_000).find_map(claim).expect("a free port")
 }
+
+/// A figure of a process's memory, such as `VmRSS`, in MiB. Only Linux has them.
+pub fn memory_of(process: u32, figure: &str) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let line = status.lines().find(|it| it.starts_with(figure));
+    let kibibytes = line.and_then(|it| it.split_whitespace().nth(1)?.parse::<f64>().ok());
+    kibibytes.expect("the process has ended") / 1024.0
+}

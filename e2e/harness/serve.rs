@@ -1,6 +1,6 @@
 //! `plimsoll serve`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -9,8 +9,8 @@ use super::api::name_of;
 use super::cluster::{Cluster, flag};
 use super::http::{CLIENT, Reply, send, succeeds};
 use super::objects::Manifest;
-use super::sandbox::{Process, free_port};
-use super::tools::plimsoll;
+use super::sandbox::{Process, Sandbox, free_port};
+use super::tools::{isolated, plimsoll};
 use super::wait_until;
 
 #[derive(Clone)]
@@ -22,6 +22,10 @@ pub struct ServeOptions {
     pub usage_interval: Duration,
     pub time_scale: f64,
     pub arguments: Vec<String>,
+    /// In place of that of the chart's account.
+    pub kubeconfig: Option<PathBuf>,
+    /// A line of bash that ends by running the command, which is `"$@"`.
+    pub wrapper: Option<String>,
 }
 
 impl Default for ServeOptions {
@@ -33,6 +37,8 @@ impl Default for ServeOptions {
             usage_interval: Duration::from_millis(300),
             time_scale: 1.0,
             arguments: Vec::new(),
+            kubeconfig: None,
+            wrapper: None,
         }
     }
 }
@@ -46,34 +52,45 @@ impl Cluster {
     /// Starts `plimsoll serve` and waits until it is ready.
     pub fn serve(&self, options: &ServeOptions) -> Plimsoll {
         let mut plimsoll = self.spawn_serve(options);
-        let readyz = format!("{}/readyz", plimsoll.url);
-        (plimsoll.process).wait_ready(|_| succeeds(CLIENT.get(&readyz)));
+        plimsoll.await_ready();
         plimsoll
     }
 
     pub fn spawn_serve(&self, options: &ServeOptions) -> Plimsoll {
+        let kubeconfig = options.kubeconfig.as_ref();
+        let kubeconfig = kubeconfig.unwrap_or(&self.accounts().plimsoll);
+        Plimsoll::spawn(&self.sandbox, kubeconfig, options)
+    }
+}
+
+impl Plimsoll {
+    pub fn spawn(sandbox: &Sandbox, kubeconfig: &Path, options: &ServeOptions) -> Self {
         let address = format!("127.0.0.1:{}", options.port);
-        let config = (self.sandbox).write("plimsoll.yaml", options.config.to_string());
+        let config = sandbox.write("plimsoll.yaml", options.config.to_string());
         let mut command = plimsoll();
+        if let Some(line) = &options.wrapper {
+            let inner = std::mem::replace(&mut command, isolated(Path::new("bash")));
+            command.args(["-c", line, "bash"]).arg(inner.get_program());
+        }
         command
             .args(["serve", "--listen", &address])
-            .args([
-                flag("kubeconfig", &self.accounts().plimsoll),
-                flag("config", &config),
-            ])
+            .args([flag("kubeconfig", kubeconfig), flag("config", &config)])
             .args(options.state_dir.iter().map(|dir| flag("state-dir", dir)))
             .arg(format!("--time-scale={}", options.time_scale))
             .args(&options.arguments)
             .arg("--usage-interval")
             .arg(format!("{}ms", options.usage_interval.as_millis()));
-        Plimsoll {
+        Self {
             url: format!("http://{address}"),
-            process: self.sandbox.spawn("plimsoll-serve", &mut command),
+            process: sandbox.spawn("plimsoll-serve", &mut command),
         }
     }
-}
 
-impl Plimsoll {
+    pub fn await_ready(&mut self) {
+        let readyz = format!("{}/readyz", self.url);
+        self.process.wait_ready(|_| succeeds(CLIENT.get(&readyz)));
+    }
+
     #[track_caller]
     pub fn get(&self, path: &str) -> Reply {
         send(CLIENT.get(format!("{}{path}", self.url)))

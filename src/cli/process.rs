@@ -42,7 +42,9 @@ pub fn log_to_stderr(format: LogFormat) {
         .unwrap_or_else(|_| "warn,plimsoll=info,kube_client=off,kube_runtime=off".into());
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
-        .with_writer(io::stderr);
+        .with_writer(io::stderr)
+        // Its report of a line that cannot be written would panic, for the same cause.
+        .log_internal_errors(false);
     match format {
         LogFormat::Json => logs.json().flatten_event(true).init(),
         LogFormat::Text => logs.with_ansi(io::stderr().is_terminal()).init(),

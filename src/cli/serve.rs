@@ -18,7 +18,7 @@ use crate::cluster::leader::Election;
 use crate::cluster::prometheus::{self, Prometheus};
 use crate::cluster::snapshot::Snapshot;
 use crate::cluster::state_folder::StateFolder;
-use crate::cluster::{self, Clock, Live, forecasts, replica, usage, watch};
+use crate::cluster::{self, Clock, Live, clock, forecasts, replica, usage, watch};
 use crate::controller::{self, workflows};
 use crate::engine::{Engine, Settings, moves};
 use crate::extender::{self, Address, TlsFiles};
@@ -202,6 +202,8 @@ impl Serve {
         let source = Prometheus::new(self.prometheus.as_deref(), &config.prometheus)?;
         let own_pod = self.pod_name.clone().unwrap_or_default();
         let mut tasks = Tasks::new();
+        clock::set(client).await;
+        tasks.spawn(clock::keep_set(client.clone()));
         let replicas = config.replicas.as_ref();
         let mut election = Election::new(client, replicas, own_pod.clone(), listening)?;
         election.round(live).await;

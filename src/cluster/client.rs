@@ -1,6 +1,7 @@
 //! The connection to the API server.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Context;
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -22,5 +23,8 @@ pub async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
     };
     // The client would retry a 503 for minutes. Each caller knows better when to try again.
     config.default_retry = false;
+    // Or a connection that dies in mid-list would hold its watch for ever. A watch lasts 290 s.
+    config.read_timeout = Some(Duration::from_secs(300));
+    config.reset_reader_on_write = true;
     Ok(config.try_into()?)
 }

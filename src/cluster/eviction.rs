@@ -82,15 +82,15 @@ pub struct ShortOfReplicas {
 /// Only the controller knows of the replicas that have no node, or do not exist.
 fn check_replicas(owner: &Value) -> Result<(), ShortOfReplicas> {
     let ready = owner["status"]["readyReplicas"].as_u64().unwrap_or(0);
-    let wanted = owner["spec"]["replicas"].as_u64().unwrap_or(1);
+    let wanted = wanted_by(owner);
     match wanted.saturating_sub(ready) as f64 > UNREADY_SHARE * wanted as f64 {
         true => Err(ShortOfReplicas { ready, wanted }),
         false => Ok(()),
     }
 }
 
-/// Reads the pod's controller, to be sure that it would make a like pod for Plimsoll to place.
-pub async fn check_owner(client: &Client, entry: &Move, settings: &Settings) -> anyhow::Result<()> {
+/// The pod's controller, unless it is gone or going.
+async fn read_owner(client: &Client, entry: &Move) -> anyhow::Result<Option<Value>> {
     let controller = entry.controller();
     let (kind, name) = controller.split_once('/').context("it has no controller")?;
     let group = if kind == "ReplicationController" {
@@ -103,7 +103,22 @@ pub async fn check_owner(client: &Client, entry: &Move, settings: &Settings) -> 
     let owners = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
     let owner = timely(owners.get_opt(name)).await?;
     let owner = owner.filter(|it| it.metadata.deletion_timestamp.is_none());
-    let owner = owner.with_context(|| format!("{controller} is gone"))?.data;
+    Ok(owner.map(|it| it.data))
+}
+
+fn wanted_by(owner: &Value) -> u64 {
+    owner["spec"]["replicas"].as_u64().unwrap_or(1)
+}
+
+pub async fn replicas_wanted(client: &Client, entry: &Move) -> anyhow::Result<usize> {
+    let owner = read_owner(client, entry).await?;
+    Ok(owner.as_ref().map_or(0, wanted_by) as usize)
+}
+
+/// Reads the pod's controller, to be sure that it would make a like pod for Plimsoll to place.
+pub async fn check_owner(client: &Client, entry: &Move, settings: &Settings) -> anyhow::Result<()> {
+    let (controller, owner) = (entry.controller(), read_owner(client, entry).await?);
+    let owner = owner.with_context(|| format!("{controller} is gone"))?;
     let (template, status) = (&owner["spec"]["template"]["spec"], &owner["status"]);
     let is_ours = template["schedulerName"]
         .as_str()

@@ -19,7 +19,7 @@ const OWN_LEASE: &str = "plimsoll-leader";
 const LEASE_SECONDS: i32 = 15;
 const POLL: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(5);
-/// With one more poll and timeout, this is still less than the Lease lasts.
+/// Well short of the Lease, so that a write that was on its way lands before another leads.
 const LEADS_UNRENEWED: Duration = Duration::from_secs(8);
 
 enum Claim {
@@ -86,12 +86,14 @@ impl Election {
             );
         }
         self.is_failing = result.is_err();
-        let age = self.seen_at.elapsed();
-        let leads = match &self.claim {
-            Claim::Scheduler { own_pod } => is_held_by(&self.held, own_pod, age),
-            Claim::Own(own) => own.holds(&self.held) && age < LEADS_UNRENEWED,
+        let term = match &self.claim {
+            Claim::Scheduler { own_pod } => term_of(own_pod, &self.held),
+            Claim::Own(own) if own.holds(&self.held) => LEADS_UNRENEWED,
+            Claim::Own(_) => Duration::ZERO,
         };
-        if leads != live.is_leader() {
+        *live.leads_until.lock() = self.seen_at + term;
+        let leads = live.is_leader();
+        if live.metrics.leader.get() != i64::from(leads) {
             live.metrics.leader.set(leads.into());
             tracing::info!(leads, "leadership changed");
         }
@@ -153,7 +155,7 @@ impl Candidate {
         // Only at the start, so that two machines of one name do not take turns.
         let is_first_look = !std::mem::replace(&mut self.has_looked, true);
         self.holds(lease)
-            || has_run_out(lease, since_renewal)
+            || since_renewal >= duration(lease)
             || (is_first_look && self.has_outlived(lease).unwrap_or(false))
     }
 
@@ -168,17 +170,18 @@ impl Candidate {
     }
 }
 
-fn has_run_out(lease: &LeaseSpec, since_renewal: Duration) -> bool {
-    since_renewal.as_secs_f64() >= f64::from(lease.lease_duration_seconds.unwrap_or(0))
+fn duration(lease: &LeaseSpec) -> Duration {
+    Duration::from_secs(lease.lease_duration_seconds.unwrap_or(0).max(0) as u64)
 }
 
-/// kube-scheduler names itself by its host name, an underscore and a random id.
-fn is_held_by(lease: &LeaseSpec, pod: &str, since_renewal: Duration) -> bool {
-    let holder = lease
-        .holder_identity
-        .as_deref()
-        .and_then(|it| it.split('_').next());
-    holder == Some(pod) && !has_run_out(lease, since_renewal)
+/// How long after a renewal the pod leads. kube-scheduler names itself by its host name, an
+/// underscore and a random id.
+fn term_of(pod: &str, lease: &LeaseSpec) -> Duration {
+    let holder = lease.holder_identity.as_deref();
+    match holder.and_then(|it| it.split('_').next()) == Some(pod) {
+        true => duration(lease),
+        false => Duration::ZERO,
+    }
 }
 
 #[cfg(test)]
@@ -196,9 +199,8 @@ mod tests {
     #[test]
     fn only_the_named_pod_leads_and_only_until_the_lease_runs_out() {
         let lease = held_by("plimsoll-10_3f2a");
-        let leads = |pod, seconds| is_held_by(&lease, pod, Duration::from_secs(seconds));
-        assert!(leads("plimsoll-10", 14));
-        assert!(!leads("plimsoll-10", 15) && !leads("plimsoll-1", 0));
+        let terms = ["plimsoll-10", "plimsoll-1"].map(|pod| term_of(pod, &lease).as_secs());
+        assert_eq!(terms, [15, 0]);
     }
 
     #[test]

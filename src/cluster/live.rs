@@ -1,6 +1,7 @@
 //! The engine, as the tasks of `serve` share it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -24,8 +25,23 @@ pub struct Live {
     pub decisions: Mutex<Decisions>,
     pub moves: Mutex<MovesReport>,
     pub(super) standings: Mutex<Option<PerResource<Standing>>>,
-    pub(super) has_nodes: AtomicBool,
-    pub(super) has_pods: AtomicBool,
+    pub(super) nodes: Sight,
+    pub(super) pods: Sight,
+    /// A deadline and not a flag, so that a process that was frozen does not wake as the leader.
+    pub(super) leads_until: Mutex<Instant>,
+}
+
+/// How well one kind of object is known.
+#[derive(Default)]
+pub(super) struct Sight {
+    was_listed: AtomicBool,
+    is_current: AtomicBool,
+}
+
+impl Sight {
+    pub fn lose(&self) {
+        self.is_current.store(false, Ordering::SeqCst);
+    }
 }
 
 impl Turns for MutexGuard<'_, Engine> {
@@ -43,39 +59,49 @@ impl Live {
             decisions: Mutex::default(),
             moves: Mutex::default(),
             standings: Mutex::default(),
-            has_nodes: AtomicBool::new(false),
-            has_pods: AtomicBool::new(false),
+            nodes: Sight::default(),
+            pods: Sight::default(),
+            leads_until: Mutex::new(Instant::now()),
         })
     }
 
     /// For an engine that was filled by other means than the watches.
     pub fn listed(self) -> Self {
-        self.note_listed(&self.has_nodes);
-        self.note_listed(&self.has_pods);
+        self.note_listed(&self.nodes);
+        self.note_listed(&self.pods);
         self
     }
 
     /// Whether the first lists of nodes and pods have arrived.
     pub fn is_ready(&self) -> bool {
-        self.has_nodes.load(Ordering::SeqCst) && self.has_pods.load(Ordering::SeqCst)
+        [&self.nodes, &self.pods]
+            .iter()
+            .all(|it| it.was_listed.load(Ordering::SeqCst))
+    }
+
+    /// Whether both watches are up. Placement makes do without, but nothing else may act.
+    pub fn is_current(&self) -> bool {
+        [&self.nodes, &self.pods]
+            .iter()
+            .all(|it| it.is_current.load(Ordering::SeqCst))
     }
 
     pub async fn await_ready(&self) {
         while !self.is_ready() {
-            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+            tokio::time::sleep(Duration::from_millis(20)).await;
         }
     }
 
-    /// Notes that a first list has arrived.
-    pub(super) fn note_listed(&self, list: &AtomicBool) {
-        if !list.swap(true, Ordering::SeqCst) && self.is_ready() {
+    pub(super) fn note_listed(&self, sight: &Sight) {
+        sight.is_current.store(true, Ordering::SeqCst);
+        if !sight.was_listed.swap(true, Ordering::SeqCst) && self.is_ready() {
             self.metrics.ready.set(1);
             tracing::info!("ready");
         }
     }
 
     pub fn is_leader(&self) -> bool {
-        self.metrics.leader.get() == 1
+        Instant::now() < *self.leads_until.lock()
     }
 
     /// Calls `step` with 0, 1, … until it returns false, letting requests in between.

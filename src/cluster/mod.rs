@@ -1,9 +1,10 @@
 //! The only place where Kubernetes data becomes engine types, and where state is stored.
 
 mod client;
-mod clock;
+pub mod clock;
 pub mod convert;
 mod decisions;
+mod events;
 pub mod eviction;
 pub mod forecasts;
 pub mod leader;
@@ -18,4 +19,5 @@ pub mod watch;
 
 pub use client::connect;
 pub use clock::Clock;
+pub use events::events;
 pub use live::Live;

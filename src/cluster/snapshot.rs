@@ -3,16 +3,18 @@
 //! The layout is the magic word, a little-endian format version, the calendar and
 //! then each workload in postcard encoding, and a CRC-32 of all that.
 
+use std::io::Write;
+
 use anyhow::{Context, bail, ensure};
 
 use super::Live;
-use crate::engine::history::{Calendar, SavedWorkload, WEEK};
+use crate::engine::history::{Calendar, SavedWorkload};
 
 const MAGIC: &[u8; 8] = b"PLIMSOLL";
 const VERSION: u32 = 1;
 /// Above the largest history that `history.maxWorkloads` allows.
 pub(super) const MOST_BYTES: usize = 2 << 30;
-const BYTES_A_WORKLOAD: usize = 4 * WEEK + 512;
+const PART_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Snapshot {
@@ -21,24 +23,32 @@ pub struct Snapshot {
 }
 
 pub fn encode(live: &Live) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
-    let (calendar, count) = {
-        let engine = live.engine.lock();
-        (engine.workloads().calendar, engine.workloads().count())
-    };
-    // Growing a large buffer would copy it while the engine is held.
-    bytes.reserve(count * BYTES_A_WORKLOAD);
-    postcard::to_io(&calendar, &mut bytes)?;
-    let mut written = Ok(());
-    live.in_turns(|engine, index| {
-        let workloads = engine.workloads();
-        if let Some(saved) = workloads.saved(index) {
-            written = postcard::to_io(saved, &mut bytes).map(drop);
-        }
-        written.is_ok() && index < workloads.index_bound()
-    });
-    written?;
-    Ok(seal(bytes))
+    let mut bytes = Vec::new();
+    write(live, |part| Ok(bytes.write_all(part)?))?;
+    Ok(bytes)
+}
+
+/// Hands out the bytes in parts, with the engine free, so that history is never in memory twice.
+pub fn write(live: &Live, mut take: impl FnMut(&[u8]) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    let mut part = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
+    postcard::to_io(&live.engine.lock().workloads().calendar, &mut part)?;
+    let (mut checksum, mut next) = (crc32fast::Hasher::new(), 0);
+    while !part.is_empty() {
+        checksum.update(&part);
+        take(&part)?;
+        part.clear();
+        let mut written = Ok(());
+        live.in_turns(|engine, _| {
+            let workloads = engine.workloads();
+            if let Some(saved) = workloads.saved(next) {
+                written = postcard::to_io(saved, &mut part).map(drop);
+            }
+            next += 1;
+            written.is_ok() && next < workloads.index_bound() && part.len() < PART_BYTES
+        });
+        written?;
+    }
+    take(&checksum.finalize().to_le_bytes())
 }
 
 /// Appends the checksum.

@@ -63,7 +63,11 @@ impl StateFolder {
     /// Writes the history now. A failure is logged and counted, and the last file stays.
     pub async fn checkpoint(&self, live: &Arc<Live>) -> anyhow::Result<()> {
         let (folder, source) = (self.clone(), live.clone());
-        let save = move || folder.save(&snapshot::encode(&source)?);
+        let save = move || {
+            folder.replace(HISTORY, |file| {
+                snapshot::write(&source, |part| Ok(file.write_all(part)?))
+            })
+        };
         let result = tokio::task::spawn_blocking(save).await?;
         metrics::count(&live.metrics.checkpoints, &result);
         if let Err(error) = result {
@@ -82,19 +86,26 @@ impl StateFolder {
         }
     }
 
-    fn save(&self, history: &[u8]) -> anyhow::Result<()> {
-        self.write(HISTORY, history)
+    pub(super) fn write(&self, name: &str, bytes: &[u8]) -> anyhow::Result<()> {
+        self.replace(name, |file| Ok(file.write_all(bytes)?))
     }
 
     /// The old file is replaced only by a whole new one, whenever the process dies.
-    pub(super) fn write(&self, name: &str, bytes: &[u8]) -> anyhow::Result<()> {
+    fn replace(
+        &self,
+        name: &str,
+        fill: impl FnOnce(&mut File) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
         // Two replicas may share a volume during an upgrade.
         let lock = File::create(self.0.join("lock"))?;
         lock.lock()?;
         let draft = self.0.join(name).with_extension("draft");
         let mut file = File::create(&draft)?;
-        file.write_all(bytes)?;
-        file.sync_all()?;
+        if let Err(error) = fill(&mut file).and_then(|()| Ok(file.sync_all()?)) {
+            // Or it would hold the last free byte of a disk that is nearly full.
+            let _ = fs::remove_file(draft);
+            return Err(error);
+        }
         fs::rename(draft, self.0.join(name))?;
         Ok(File::open(&self.0)?.sync_all()?)
     }
@@ -146,7 +157,7 @@ mod tests {
     fn stored_history_places_as_it_did() {
         for bytes in [&two_hours(), FORMAT_1] {
             let (_dir, folder) = folder();
-            folder.save(bytes).unwrap();
+            folder.write(HISTORY, bytes).unwrap();
             let Snapshot {
                 calendar,
                 workloads,
@@ -163,7 +174,7 @@ mod tests {
     fn a_write_that_was_cut_off_leaves_the_last_history() {
         let (dir, folder) = folder();
         let bytes = two_hours();
-        folder.save(&bytes).unwrap();
+        folder.write(HISTORY, &bytes).unwrap();
         fs::write(dir.path().join("history.draft"), &bytes[..100]).unwrap();
         assert_eq!(folder.load().unwrap().workloads.len(), 1);
     }
@@ -176,6 +187,33 @@ mod tests {
         let decode = |_: &[u8]| -> anyhow::Result<()> { panic!("it was read") };
         assert_eq!(folder.read(HISTORY, "history", decode), None);
         assert!(!dir.path().join(HISTORY).exists());
+    }
+
+    #[test]
+    fn a_write_that_fails_gives_its_space_back() {
+        let (dir, folder) = folder();
+        folder.write(HISTORY, &two_hours()).unwrap();
+        let fill_disk = |file: &mut File| {
+            file.write_all(b"half")?;
+            anyhow::bail!("no space left")
+        };
+        assert!(folder.replace(HISTORY, fill_disk).is_err());
+        assert!(!dir.path().join("history.draft").exists());
+        assert_eq!(folder.load().unwrap().workloads.len(), 1);
+    }
+
+    #[test]
+    fn a_history_of_many_parts_comes_back_whole() {
+        let one = snapshot::decode(&two_hours()).unwrap();
+        let copy = |number: usize| {
+            let mut saved = one.workloads[0].clone();
+            saved.workload.member = Some(number.to_string());
+            saved
+        };
+        let workloads: Vec<_> = (0..300).map(copy).collect();
+        let engine = Engine::resume(Settings::default(), one.calendar, workloads.clone());
+        let bytes = snapshot::encode(&Live::new(engine, Clock { scale: 1.0 }).unwrap()).unwrap();
+        assert!(snapshot::decode(&bytes).unwrap().workloads == workloads);
     }
 
     #[test]

@@ -1,18 +1,17 @@
 //! Keeps the engine's nodes and pods in step with the API server.
 
 use std::fmt::Debug;
-use std::pin::pin;
 use std::sync::Arc;
 
 use foldhash::HashSet;
 use futures::StreamExt;
-use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::{Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
-use super::Live;
 use super::convert::{self, Phase};
+use super::live::Sight;
+use super::{Live, events};
 use crate::api::objects::{Node, Pod};
 use crate::api::reports::Source;
 use crate::engine::model::Progress;
@@ -30,7 +29,7 @@ trait Mirror {
 }
 
 pub async fn nodes(client: Client, live: Arc<Live>) -> anyhow::Result<()> {
-    follow(client, &live, Nodes(&live)).await
+    follow(client, &live, &live.nodes, Nodes(&live)).await
 }
 
 /// Pods of schedulers other than `scheduler_names` get shadow placement.
@@ -42,6 +41,7 @@ pub async fn pods(
     follow(
         client,
         &live,
+        &live.pods,
         Pods {
             live: &live,
             scheduler_names,
@@ -50,25 +50,31 @@ pub async fn pods(
     .await
 }
 
-async fn follow<M: Mirror>(client: Client, live: &Live, mirror: M) -> anyhow::Result<()> {
-    let events = watcher::watcher(Api::<M::Object>::all(client), watcher::Config::default());
-    let mut events = pin!(events.default_backoff());
+async fn follow<M: Mirror>(
+    client: Client,
+    live: &Live,
+    sight: &Sight,
+    mirror: M,
+) -> anyhow::Result<()> {
+    let failures = Some(live.metrics.watch_errors.clone());
+    let mut events = events(client, watcher::Config::default(), failures);
     let mut listed = HashSet::default();
     while let Some(event) = events.next().await {
         match event {
-            Ok(Event::Init) => listed.clear(),
-            Ok(Event::InitApply(object)) => {
+            Event::Init => {
+                sight.lose();
+                listed.clear();
+            }
+            Event::InitApply(object) => {
                 listed.insert(M::key(&object));
                 mirror.apply(&object, false);
             }
-            Ok(Event::InitDone) => mirror.keep_only(&std::mem::take(&mut listed)),
-            Ok(Event::Apply(object)) => mirror.apply(&object, true),
-            Ok(Event::Delete(object)) => mirror.remove(&M::key(&object)),
-            Err(error) => {
-                live.metrics.watch_errors.inc();
-                let kind = &*M::Object::plural(&());
-                tracing::warn!(kind, %error, "cannot watch; answering from what is known");
+            Event::InitDone => {
+                mirror.keep_only(&std::mem::take(&mut listed));
+                live.note_listed(sight);
             }
+            Event::Apply(object) => mirror.apply(&object, true),
+            Event::Delete(object) => mirror.remove(&M::key(&object)),
         }
     }
     anyhow::bail!("the watch of {} has ended", M::Object::plural(&()))
@@ -104,7 +110,6 @@ impl Mirror for Nodes<'_> {
             .iter()
             .filter(|it| !listed.contains(*it))
             .for_each(|it| self.remove(it));
-        self.0.note_listed(&self.0.has_nodes);
     }
 }
 
@@ -190,6 +195,5 @@ impl Mirror for Pods<'_> {
             .iter()
             .filter(|it| !listed.contains(&***it))
             .for_each(|it| self.remove(it));
-        self.live.note_listed(&self.live.has_pods);
     }
 }

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use axum::body::Body;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
+use futures::{StreamExt, stream};
 use kube::{Api, Client, ResourceExt};
 use serde::Deserialize;
+use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
 use super::{Failure, require_ready};
@@ -32,12 +35,14 @@ async fn status(State(live): State<Arc<Live>>) -> Result<Json<Status>, Failure> 
         .map_err(Failure::internal)
 }
 
-async fn history(State(live): State<Arc<Live>>) -> Result<Vec<u8>, Failure> {
+/// An answer that breaks off lacks its checksum.
+async fn history(State(live): State<Arc<Live>>) -> Result<Body, Failure> {
     require_ready(&live)?;
-    let encoded = spawn_blocking(move || snapshot::encode(&live)).await;
-    encoded
-        .map_err(Failure::internal)?
-        .map_err(Failure::internal)
+    let (sender, mut parts) = mpsc::channel(2);
+    let send = move |part: &[u8]| Ok(sender.blocking_send(part.to_vec())?);
+    spawn_blocking(move || snapshot::write(&live, send));
+    let parts = stream::poll_fn(move |context| parts.poll_recv(context));
+    Ok(Body::from_stream(parts.map(anyhow::Ok)))
 }
 
 #[derive(Deserialize)]

@@ -11,8 +11,8 @@ use tokio::sync::oneshot;
 use super::backfill;
 use super::client::{Prometheus, Series};
 use super::names::Addresses;
-use crate::cluster::Live;
 use crate::cluster::usage::{self, Reading};
+use crate::cluster::{Live, clock};
 use crate::engine::history::Sample;
 use crate::engine::model::{PerResource, Resource, Seconds};
 
@@ -54,7 +54,7 @@ struct Answers {
 
 impl Answers {
     async fn ask(prometheus: &Prometheus, interval: Duration) -> Self {
-        let (queries, time) = (&prometheus.settings.queries, Timestamp::now());
+        let (queries, time) = (&prometheus.settings.queries, clock::time());
         let ask = |(key, query): (&'static str, &String)| {
             let query = query.clone();
             async move {

@@ -1,7 +1,7 @@
 //! Carries out the engine's moves, on the leader alone.
 //!
 //! Nothing is evicted unless, just before, the pause label and the pod's controller could be read,
-//! the latest round of usage came, and the PodMove says `Evicting`.
+//! both watches were up, the latest round of usage came, and the PodMove says `Evicting`.
 
 mod publish;
 mod records;
@@ -111,12 +111,12 @@ impl Term {
             time::sleep(tick).await;
             let is_new_round = self.is_new_round();
             // Or a process that has just started would cancel the moves that it took over as unmeasured.
-            if self.polls == [0; 2] {
+            if self.polls == [0; 2] || !self.live.is_current() {
                 continue;
             }
             block_in_place(|| moves::follow(&mut self.live.engine.lock(), self.now()));
             let planned = if is_new_round {
-                self.plan().await
+                self.ask_after_replacements().await.and(self.plan().await)
             } else {
                 Ok(())
             };
@@ -180,6 +180,25 @@ impl Term {
         let pause = pause.context("cannot read the namespaces' pause labels")?;
         self.live.moves.lock().pause.clone_from(&pause);
         self.live.engine.lock().pause_moves(pause);
+        Ok(())
+    }
+
+    async fn ask_after_replacements(&self) -> anyhow::Result<()> {
+        let waiting: Vec<_> = self
+            .live
+            .engine
+            .lock()
+            .unreplaced_moves()
+            .cloned()
+            .collect();
+        for entry in waiting {
+            let wanted = eviction::replicas_wanted(&self.client, &entry).await;
+            let wanted = wanted.context("cannot read a pod's controller")?;
+            self.live
+                .engine
+                .lock()
+                .note_replicas_wanted(&entry.uid, wanted, self.now());
+        }
         Ok(())
     }
 
@@ -325,6 +344,9 @@ impl Term {
         }
         if !self.live.is_leader() {
             return Answer::Refused("the lease was lost".into());
+        }
+        if !self.live.is_current() {
+            return Answer::Refused("the watch of nodes or pods is down".into());
         }
         let namespace = &entry.workload.namespace;
         eviction::evict(&self.client, namespace, &entry.pod, &entry.uid, dry_run).await

@@ -175,7 +175,7 @@ impl Cache {
     fn apply_pod(&mut self, event: Event<Pod>, clock: Clock) {
         let job_of = |pod: &Pod| Some(pod.owner_references().first()?.uid.clone());
         match event {
-            Event::Init => self.early_pods.clear(),
+            Event::Init => (self.early_pods, self.has_pods) = Default::default(),
             Event::InitDone => self.has_pods = true,
             Event::Delete(pod) => drop(job_of(&pod).and_then(|it| self.early_pods.remove(&it))),
             Event::Apply(pod) | Event::InitApply(pod) => {

@@ -30,10 +30,9 @@ use kube::{Client, ResourceExt};
 use tokio::sync::mpsc;
 use tokio::{task, time};
 
-use super::watch;
 use crate::api::config::Workflows;
 use crate::api::workflow::{Phase, WORKFLOW_LABEL};
-use crate::cluster::{Clock, Live};
+use crate::cluster::{Clock, Live, events};
 use crate::engine::batch::{Planner, Solver};
 use crate::engine::model::Seconds;
 use cache::{Cache, Change};
@@ -42,6 +41,8 @@ use round::{Memory, Round};
 /// The longest and shortest pause between rounds.
 const TICK: Duration = Duration::from_millis(500);
 const GATHER: Duration = Duration::from_millis(25);
+/// The writes of a round that are not done by then are left to the next.
+const WRITING: Duration = Duration::from_secs(30);
 /// About ten milliseconds. Each round starts from the last plan, so the search adds up.
 const EFFORT: usize = 150_000;
 
@@ -127,7 +128,7 @@ pub async fn run(
         }
         let has_work = controller.tidy();
         let is_due = has_news || has_work || last_round.elapsed() >= usage_interval;
-        if !(is_due && controller.cache.is_whole() && live.is_ready() && live.is_leader()) {
+        if !(is_due && controller.cache.is_whole() && live.is_current() && live.is_leader()) {
             continue;
         }
         last_round = Instant::now();
@@ -148,7 +149,12 @@ pub async fn run(
         let writes = task::block_in_place(|| round.decide(memory));
         let thought = last_round.elapsed();
         live.metrics.round_seconds.set(thought.as_secs_f64());
-        controller.carry_out(writes).await;
+        if time::timeout(WRITING, controller.carry_out(writes))
+            .await
+            .is_err()
+        {
+            tracing::warn!("the API server is slow to take Jobs and statuses; planning again");
+        }
         // However much there is to plan, it takes at most half of one core.
         time::sleep((2 * thought).saturating_sub(last_round.elapsed())).await;
     }
@@ -161,16 +167,16 @@ fn changes(client: &Client) -> BoxStream<'static, Change> {
     });
     let (sender, mut receiver) = mpsc::channel(10_000);
     for mut changes in [
-        watch(client.clone(), all())
+        events(client.clone(), all(), None)
             .map(|it| Change::Workflow(Box::new(it)))
             .boxed(),
-        watch(client.clone(), all())
+        events(client.clone(), all(), None)
             .map(|it| Change::Supplier(Box::new(it)))
             .boxed(),
-        watch(client.clone(), labelled())
+        events(client.clone(), labelled(), None)
             .map(|it| Change::Job(Box::new(it)))
             .boxed(),
-        watch(client.clone(), labelled())
+        events(client.clone(), labelled(), None)
             .map(|it| Change::Pod(Box::new(it)))
             .boxed(),
     ] {

@@ -104,7 +104,10 @@ impl<'a> Round<'a> {
     }
 
     fn stall(&self, run: &Run, sites: &Sites, memory: &mut Memory) -> Option<Stall> {
-        let (age, note) = (self.now - run.created, &run.pod.note);
+        let (age, note) = (
+            self.now - run.created.max(memory.watched.start),
+            &run.pod.note,
+        );
         let (reason, message, is_fault_of_task) = match &run.pod.node {
             _ if run.pod.finished.is_some() => return None,
             Some(node) if !sites.is_up(node) => {

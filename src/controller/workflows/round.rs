@@ -1,5 +1,7 @@
 //! One round of decisions: from what is known to the writes that should follow.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 use k8s_openapi::api::batch::v1::Job;
 use kube::ResourceExt;
@@ -37,6 +39,8 @@ pub struct Memory {
     pub down_since: HashMap<String, Seconds>,
     /// By Workflow UID: why the API server refused a Job, and when to try again.
     pub rebuffs: HashMap<String, (String, Retry)>,
+    /// The latest unbroken run of rounds. A break is an outage, in which no pod could start either.
+    pub watched: Range<Seconds>,
     /// Only with the dyna-q-plus solver.
     pub steering: Option<Steering>,
 }
@@ -59,6 +63,10 @@ pub struct Round<'a> {
 impl<'a> Round<'a> {
     pub fn decide(&self, memory: &mut Memory) -> Writes {
         let mut sites = Sites::survey(self.cache, self.live, self.waits, self.now);
+        if self.now - memory.watched.end > self.waits.to_bind {
+            memory.watched.start = self.now;
+        }
+        memory.watched.end = self.now;
         memory.avoided.retain(|_, until| *until > self.now);
         memory
             .rebuffs

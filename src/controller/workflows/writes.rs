@@ -57,7 +57,7 @@ where
         .ok()
 }
 
-fn applied<K>(object: K) -> Box<Event<DeserializeGuard<K>>> {
+pub fn applied<K>(object: K) -> Box<Event<DeserializeGuard<K>>> {
     Box::new(Event::Apply(DeserializeGuard(Ok(object))))
 }
 

@@ -42,7 +42,8 @@ pub struct Gauge {
 #[derive(Clone, Copy, Debug)]
 struct Reading {
     value: f64,
-    expires: Seconds,
+    taken: Seconds,
+    shelf_life: Seconds,
 }
 
 impl Gauge {
@@ -59,8 +60,11 @@ impl Gauge {
         self.stamp = Some(sample.stamp);
         for resource in Resource::ALL {
             if let Some(value) = sample.usage[resource].filter(|_| is_news) {
-                let expires = now + shelf_life;
-                self.readings[resource] = Some(Reading { value, expires });
+                self.readings[resource] = Some(Reading {
+                    value,
+                    taken: now,
+                    shelf_life,
+                });
             }
         }
         is_news
@@ -69,10 +73,25 @@ impl Gauge {
     /// The usage, unless it is missing or stale.
     pub fn fresh(&self, resource: Resource, now: Seconds) -> Option<f64> {
         let reading = self.readings[resource]?;
-        (now <= reading.expires).then_some(reading.value)
+        // Either way, as the clock may have been set back.
+        ((now - reading.taken).abs() <= reading.shelf_life).then_some(reading.value)
     }
 
     pub fn stamp(&self) -> Option<Seconds> {
         self.stamp
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clock_that_is_set_back_keeps_no_sample_fresh() {
+        let mut gauge = Gauge::default();
+        gauge.update(&Sample::new(5000.0, Resources::ZERO), 5000.0, 150.0);
+        let is_fresh =
+            [1400.0, 4999.0, 5150.0, 5151.0].map(|now| gauge.fresh(Resource::Cpu, now).is_some());
+        assert_eq!(is_fresh, [false, true, true, false]);
     }
 }

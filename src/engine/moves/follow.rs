@@ -80,6 +80,36 @@ impl Engine {
         }
     }
 
+    /// The moves whose pods have gone, and for which no replacement is in sight.
+    pub fn unreplaced_moves(&self) -> impl Iterator<Item = &Move> {
+        self.open_moves().filter(|it| {
+            it.phase == Phase::Evicted
+                && !self.knows_pod(&it.uid)
+                && self.replacement_of(it).is_none()
+        })
+    }
+
+    /// Ends such a move if its controller has all the replicas that it wants, as when a rollout
+    /// or a scale-down has overtaken the eviction.
+    pub fn note_replicas_wanted(&mut self, uid: &str, wanted: usize, now: Seconds) {
+        let ready = |entry: &Move| {
+            self.replicas_of(&entry.replica_set)
+                .filter(|it| it.is_ready())
+                .count()
+        };
+        if self
+            .unreplaced_moves()
+            .any(|it| it.uid == uid && ready(it) >= wanted)
+        {
+            self.end_move(
+                uid,
+                Phase::Succeeded,
+                "its controller needs no replacement",
+                now,
+            );
+        }
+    }
+
     /// The bound pod that was steered or, if the scheduler did not ask, the first born since.
     fn replacement_of<'a>(&'a self, entry: &'a Move) -> Option<&'a PodState> {
         let is_bound = |pod: &&PodState| matches!(pod.stage, Stage::Bound { .. });

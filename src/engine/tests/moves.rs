@@ -591,3 +591,28 @@ fn replicas_that_are_slow_to_stop_leave_one_at_a_time() {
         cluster.story.end(&old.uid);
     }
 }
+
+#[test]
+fn a_move_that_a_scale_down_overtakes_does_not_wait_for_a_replacement() {
+    let mut moving = Moving::new(&["a", "b"], |_| ());
+    moving.run(pod("ballast", "ballast", 0.5), "a", cores(4.8));
+    moving.run(replica("web-0", "web"), "a", cores(3.0));
+    moving.run(replica("web-1", "web"), "b", cores(1.0));
+    moving.answer = Answer::Lost;
+    let is_asked = (0..30).any(|_| {
+        moving.pass(1);
+        moving.asked > 0
+    });
+    assert!(is_asked);
+    moving.story.end("web-0");
+    moving.pass(1);
+    for (wanted, outcomes) in [(2, &[][..]), (1, &[Phase::Succeeded])] {
+        let now = moving.story.now;
+        moving
+            .story
+            .engine
+            .note_replicas_wanted("web-0", wanted, now);
+        moving.pass(1);
+        assert_eq!(moving.outcomes(), outcomes);
+    }
+}
