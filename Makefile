@@ -1,4 +1,4 @@
-.PHONY: demo bench test test-agreement lint
+.PHONY: demo bench bench-scale soak test test-agreement lint
 .PHONY: test-chart test-install test-milp test-package manifests image image-local kind kind-delete
 
 # Unit, property and end-to-end tests. The last mostly wait, so several run at once.
@@ -9,6 +9,12 @@ test:
 # The simulator against a real control plane. It runs alone, as its sped-up clock cannot wait for other work.
 test-agreement:
 	cargo test --locked --test e2e agreement:: -- --ignored --nocapture
+
+# Everything on, under one fault after another. Takes NODES=1000, MINUTES=30 and SEED=1. Needs Linux.
+soak:
+	e2e/get-tools.sh etcd control-plane helm
+	cargo build --locked --release
+	PLIMSOLL_BINARY="$(CURDIR)/target/release/plimsoll" cargo test --locked --test e2e soak::long -- --ignored --nocapture
 
 # The same Deployments under the stock scheduler and under Plimsoll. Takes TRACE=PATH, NODES=N, DAYS=N and SCALE=N.
 demo:
@@ -23,6 +29,10 @@ bench:
 	e2e/get-tools.sh
 	cargo bench --locked --bench scheduler -- $(if $(NODES),--nodes $(NODES))
 	cargo bench --locked --bench filter
+
+# Start-up, memory, idle CPU and every endpoint of `serve`, at 500 and 5,000 nodes. Needs Linux.
+bench-scale:
+	cargo bench --locked --bench scale
 
 lint:
 	cargo fmt --check

@@ -4,34 +4,27 @@
 //! replicas and a full week of history. The cluster is measured twice: at a usual load,
 //! and so hot that the quick screen can clear almost no node. Then moves are planned.
 
+mod common;
 #[path = "filter/planning.rs"]
 mod planning;
 
-use std::f64::consts::TAU;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use common::{Cluster, PODS_A_NODE, REPLICAS, namespace};
 use k8s_openapi::jiff::Timestamp;
 use plimsoll::api::config::Forecasts;
 use plimsoll::cluster::forecasts::Worker;
-use plimsoll::cluster::{Clock, Live, snapshot, usage};
-use plimsoll::engine::history::{BUCKET, Sample, WEEK};
-use plimsoll::engine::model::{GIB, Node, Pod, Progress, Resources, Seconds, Workload};
-use plimsoll::engine::{Engine, Settings};
+use plimsoll::cluster::{Live, snapshot, usage};
+use plimsoll::engine::Settings;
 use plimsoll::extender::verbs;
-use rand::{RngExt, SeedableRng};
-use rand_pcg::Pcg64Mcg;
+use rand::RngExt;
 use serde_json::json;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const NODE: Resources = Resources::new(32.0, 128.0 * GIB);
-const PODS_A_NODE: usize = 30;
-const REPLICAS: usize = 10;
 const CALLS: usize = 3000;
-const LONG_AGO: Progress = Progress::Running { since: 0.0 };
 
 fn main() -> anyhow::Result<()> {
     let nodes = std::env::args().find_map(|it| it.parse().ok());
@@ -92,125 +85,7 @@ fn timed<T>(work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<Duration
     work().map(|_| start.elapsed())
 }
 
-/// A daily wave with noise and rare bursts.
-struct Pattern {
-    mean: Resources,
-    swing: f64,
-    phase: f64,
-}
-
-impl Pattern {
-    fn at(&self, time: Seconds, rng: &mut Pcg64Mcg) -> Resources {
-        let wave = 1.0 + self.swing * (TAU * time / 86_400.0 + self.phase).sin();
-        let burst = if rng.random_bool(0.002) { 4.0 } else { 1.0 };
-        let cpu = self.mean.cpu * wave * burst * rng.random_range(0.8..1.2);
-        Resources::new(cpu, self.mean.memory * rng.random_range(0.9..1.1))
-    }
-}
-
-struct Cluster {
-    live: Arc<Live>,
-    nodes: Vec<String>,
-    patterns: Vec<Pattern>,
-    /// Each pod's node. Pod `i` belongs to workload `i / REPLICAS`.
-    hosts: Vec<usize>,
-    rng: Pcg64Mcg,
-}
-
 impl Cluster {
-    fn new(count: usize, load: f64, settings: Settings) -> anyhow::Result<Self> {
-        let (clock, mut rng) = (Clock { scale: 1.0 }, Pcg64Mcg::seed_from_u64(1));
-        let start = clock.now() - WEEK as f64 * BUCKET;
-        let mut engine = Engine::new(settings);
-        let nodes: Vec<_> = (0..count)
-            .map(|it| format!("ip-10-0-{it}.eu-west-1.compute.internal"))
-            .collect();
-        for (index, name) in nodes.iter().enumerate() {
-            let zone = Some(format!("zone-{}", index % 3));
-            let labels = [
-                (planning::HOST.into(), name.clone()),
-                (planning::ZONE.into(), format!("zone-{}", index % 3)),
-            ];
-            engine.set_node(
-                Node {
-                    labels: labels.into(),
-                    zone,
-                    ..Node::new(name, NODE)
-                },
-                start,
-            );
-        }
-        let pattern = |_| Pattern {
-            mean: NODE.map(|size| size * load / PODS_A_NODE as f64 * rng.random_range(0.1..1.9)),
-            swing: rng.random_range(0.0..0.9),
-            phase: rng.random_range(0.0..TAU),
-        };
-        let patterns: Vec<_> = (0..count * PODS_A_NODE / REPLICAS).map(pattern).collect();
-        // A stride that keeps a workload's replicas apart and the nodes evenly filled.
-        let hosts: Vec<_> = (0..count * PODS_A_NODE)
-            .map(|pod| (pod + pod / count * 137) % count)
-            .collect();
-
-        let bind = |engine: &mut Engine, index: usize, now| {
-            let workload = index / REPLICAS;
-            let pod = Pod {
-                replica_set: Some(format!(
-                    "{}/ReplicaSet/app-{workload}-5d9f",
-                    namespace(workload)
-                )),
-                ..Pod::new(
-                    format!("pod-{index}"),
-                    Workload::new(namespace(workload), format!("Deployment/app-{workload}")),
-                    patterns[workload].mean,
-                )
-            };
-            engine.set_pod(
-                &planning::with_rules(pod, workload),
-                &nodes[hosts[index]],
-                LONG_AGO,
-                now,
-            )
-        };
-        let firsts: Vec<_> = (0..hosts.len())
-            .step_by(REPLICAS)
-            .map(|it| bind(&mut engine, it, start))
-            .collect();
-        for time in (0..WEEK).map(|bucket| start + bucket as f64 * BUCKET) {
-            for (&id, pattern) in firsts.iter().zip(&patterns) {
-                engine.observe_pod(id, Sample::new(time, pattern.at(time, &mut rng)), time);
-            }
-        }
-        let now = clock.now();
-        engine.refresh(now);
-        (0..hosts.len()).for_each(|index| _ = bind(&mut engine, index, now));
-        let live = Arc::new(Live::new(engine, clock)?.listed());
-        Ok(Self {
-            live,
-            nodes,
-            patterns,
-            hosts,
-            rng,
-        })
-    }
-
-    /// The lists of node and pod metrics, with `STAMP` for their time.
-    fn usage_lists(&mut self) -> [String; 2] {
-        let now = self.live.clock.now();
-        let usage = |it: Resources| json!({"cpu": format!("{:.0}n", it.cpu * 1e9), "memory": format!("{:.0}Ki", it.memory / 1024.0)});
-        let mut totals = vec![Resources::ZERO; self.nodes.len()];
-        let pods = self.hosts.iter().enumerate().map(|(index, &host)| {
-            let used = self.patterns[index / REPLICAS].at(now, &mut self.rng);
-            totals[host] += used;
-            let metadata = json!({"name": format!("pod-{index}"), "namespace": namespace(index / REPLICAS), "labels": {"app": "app", "pod-template-hash": "5d9f"}});
-            json!({"metadata": metadata, "timestamp": "STAMP", "window": "15s", "containers": [{"name": "app", "usage": usage(used)}]}).to_string()
-        });
-        let pods: Vec<_> = pods.collect();
-        let nodes = self.nodes.iter().zip(totals).map(|(name, used)| {
-            json!({"metadata": {"name": name}, "timestamp": "STAMP", "window": "15s", "usage": usage(used)}).to_string()
-        });
-        [nodes.collect(), pods].map(|items: Vec<_>| format!(r#"{{"items":[{}]}}"#, items.join(",")))
-    }
-
     /// Trains as `serve` does while calls come in, then times a round of forecasts.
     fn measure_forecasts(
         &mut self,
@@ -283,10 +158,6 @@ impl Cluster {
         );
         Ok(())
     }
-}
-
-fn namespace(workload: usize) -> String {
-    format!("team-{}", workload % 200)
 }
 
 fn request(workload: usize, names: Vec<&String>) -> String {

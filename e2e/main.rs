@@ -16,6 +16,8 @@ mod outages;
 mod preferences;
 mod prometheus;
 mod requests;
+#[cfg(target_os = "linux")]
+mod soak;
 mod stage;
 mod tooling;
 mod workflows;

@@ -5,11 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::time::{Duration, Instant};
 
 use plimsoll::engine::Engine;
-use plimsoll::engine::model::{PeerRule, Pod, PodMatcher, Requirement, Selector, SpreadRule};
 use plimsoll::engine::moves::{self, Mode, Turns};
-
-pub const HOST: &str = "kubernetes.io/hostname";
-pub const ZONE: &str = "topology.kubernetes.io/zone";
 
 /// With no waits, so that the first round does all that a round can.
 pub fn settings() -> moves::Settings {
@@ -20,38 +16,6 @@ pub fn settings() -> moves::Settings {
         cool_down: 0.0,
         ..moves::Settings::default()
     }
-}
-
-/// A third of the workloads keep their replicas on separate hosts, and a third spread over zones.
-pub fn with_rules(mut pod: Pod, workload: usize) -> Pod {
-    let app = format!("app-{workload}");
-    let selector = Selector(vec![Requirement::equals("app", &app)]);
-    pod.labels = [
-        ("app".into(), app),
-        ("pod-template-hash".into(), "5d9f".into()),
-    ]
-    .into();
-    match workload % 3 {
-        0 => pod.rules.peers.push(PeerRule {
-            pods: vec![PodMatcher {
-                namespace: Some(pod.workload.namespace.clone()),
-                selector,
-                forbids: true,
-            }],
-            topology_key: HOST.into(),
-            repels: true,
-        }),
-        1 => pod.rules.spreads.push(SpreadRule {
-            selector,
-            topology_key: ZONE.into(),
-            max_skew: 2,
-            min_domains: 0,
-            honours_selectors: true,
-            honours_taints: false,
-        }),
-        _ => {}
-    }
-    pod
 }
 
 pub fn measure(engine: &mut Engine, now: f64) {
