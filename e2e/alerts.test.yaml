@@ -177,3 +177,28 @@ tests:
             exp_annotations:
               summary: Evicted pods are not coming up on other nodes.
               description: Read `kubectl get podmoves -A -o wide`. The namespace label plimsoll.dev/pause-moves=all stops moves.
+  - name: a fault storm, as the leader sees it
+    interval: 1m
+    input_series:
+      - {series: 'plimsoll_nodes_failing{instance="a"}', values: 0x10 12x20}
+      - {series: 'plimsoll_evacuation_halted{instance="a"}', values: 0x10 1x20}
+      - {series: 'plimsoll_leader{instance="a"}', values: 1x30}
+      - {series: 'plimsoll_nodes_failing{instance="b"}', values: 0x10 12x20}
+      - {series: 'plimsoll_evacuation_halted{instance="b"}', values: 0x10 1x20}
+      - {series: 'plimsoll_leader{instance="b"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: PlimsollNodesFailing, eval_time: 12m}
+      - alertname: PlimsollNodesFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: Nodes have a fault or are predicted to fail.
+              description: "`plimsoll status` names them and their signals. Repair or replace them."
+      - alertname: PlimsollEvacuationHalted
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: So many nodes look about to fail that none is being emptied.
+              description: Look for a common cause or a wrong signal. Nodes that you cordon no longer count.

@@ -1,5 +1,7 @@
 //! Moves against the real scheduler, controllers and Eviction API, with the chart's rights.
 
+mod evacuation;
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 

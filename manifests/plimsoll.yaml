@@ -104,6 +104,10 @@ rules:
   - apiGroups: [metrics.k8s.io]
     resources: [nodes, pods]
     verbs: [list]
+  # Warnings about nodes are a signal of failure.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
   - apiGroups: [plimsoll.dev]
     resources: [podmoves]
     verbs: [list, create, delete]

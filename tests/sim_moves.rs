@@ -35,6 +35,7 @@ fn run(
         trace,
         fleet: &fleet,
         timing: Timing::default(),
+        incidents: &[],
         seed: 1,
         counted: 0..steps,
     };
@@ -124,6 +125,7 @@ fn first_fit_keeps_a_vm_off_hosts_with_slower_cores_and_meters_the_rest() {
         trace: &trace,
         fleet,
         timing: Timing::default(),
+        incidents: &[],
         seed: 1,
         counted: 0..12,
     };

@@ -35,6 +35,7 @@ fn scenario<'a>(trace: &'a Trace, fleet: &'a Fleet) -> Scenario<'a> {
         trace,
         fleet,
         timing: Timing::default(),
+        incidents: &[],
         seed: 7,
         counted: 0..trace.steps,
     }
@@ -287,7 +288,7 @@ fn recount(trace: &Trace, fleet: &Fleet, events: &[Event]) -> [f64; 4] {
         while let Some(event) = events.next_if(|event| event.time <= step as f64 * 300.0) {
             match event.kind {
                 EventKind::Place => assert_eq!(placed.insert(event.pod, event.node), None),
-                EventKind::End | EventKind::Evict => {
+                EventKind::End | EventKind::Evict | EventKind::Lose => {
                     assert_eq!(placed.remove(&event.pod), Some(event.node))
                 }
             }

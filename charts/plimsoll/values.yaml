@@ -18,6 +18,8 @@ moves:
   consolidate: false
 # A Secret to mount at /etc/plimsoll-prometheus, for the files that config.prometheus names.
 prometheusSecret: ""
+# A ConfigMap to mount at /etc/plimsoll-model, for the file that config.failures.model names.
+modelConfigMap: ""
 usageInterval: 15s
 extraArgs: []
 

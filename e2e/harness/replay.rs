@@ -108,6 +108,7 @@ impl Scenario {
                 trace: &Trace::new(self.trace.step, pods, self.trace.node_size),
                 fleet: &self.fleet(),
                 timing: world::Timing::default(),
+                incidents: &[],
                 seed,
                 counted: 0..self.steps,
             };

@@ -7,14 +7,15 @@ use serde::{Deserialize, Deserializer, de};
 use super::prometheus::Prometheus;
 use crate::engine::batch::Solver;
 use crate::engine::forecast::Model;
-use crate::engine::moves;
 use crate::engine::settings::{Placement, within};
+use crate::engine::{failure, moves};
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
     pub placement: Placement,
     pub moves: moves::Settings,
+    pub failures: failure::Settings,
     pub history: History,
     pub forecasts: Forecasts,
     pub prometheus: Prometheus,
@@ -29,6 +30,7 @@ impl Default for Config {
         Self {
             placement: Placement::default(),
             moves: moves::Settings::default(),
+            failures: failure::Settings::default(),
             history: History::default(),
             forecasts: Forecasts::default(),
             prometheus: Prometheus::default(),
@@ -158,6 +160,14 @@ mod tests {
                 "prometheus.timeout: must be from 1s to 1h",
             ),
             ("moves: {hotAt: 90}", "moves.hotAt: must be from 0.8 to 1"),
+            (
+                "failures: {horizon: 5m}",
+                "failures.horizon: must be from 1h",
+            ),
+            (
+                "failures: {signals: {cpu: up}}",
+                "failures.signals: cpu is a built-in",
+            ),
             ("moves: {perNode: 0}", "moves.perNode: invalid value"),
             ("placement: {}\nplacement: {}", "line 2"),
         ] {

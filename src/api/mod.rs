@@ -4,6 +4,7 @@ pub mod conditions;
 pub mod config;
 pub mod crds;
 pub mod extender;
+pub mod failure_model;
 pub mod graphs;
 pub mod manifests;
 pub mod objects;

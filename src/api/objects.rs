@@ -108,6 +108,7 @@ pub struct Condition {
     pub kind: String,
     pub status: String,
     pub reason: String,
+    pub message: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -115,6 +116,8 @@ pub struct Condition {
 pub struct ContainerStatus {
     pub name: String,
     pub state: ContainerState,
+    pub last_state: ContainerState,
+    pub restart_count: u32,
     pub resources: Option<Requirements>,
     pub allocated_resources: Amounts,
 }
@@ -122,9 +125,9 @@ pub struct ContainerStatus {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct ContainerState {
-    pub waiting: Option<Waiting>,
+    pub waiting: Option<Cause>,
     pub running: Option<Running>,
-    pub terminated: Option<IgnoredAny>,
+    pub terminated: Option<Cause>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -135,7 +138,7 @@ pub struct Running {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Waiting {
+pub struct Cause {
     pub reason: String,
 }
 

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::engine::failure::Summary;
 use crate::engine::forecast::Standing;
 use crate::engine::model::{PerResource, Pod};
 use crate::engine::moves::{Advice, Mode, Pause, Savings, Stuck};
@@ -17,6 +18,8 @@ pub struct Status {
     pub history_seconds: f64,
     pub shadow: ShadowTotals,
     pub moves: MovesReport,
+    pub failures: Summary,
+    pub is_evacuation_halted: bool,
     pub models: Option<PerResource<Standing>>,
     pub nodes: Vec<NodeStatus>,
 }

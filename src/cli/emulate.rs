@@ -8,12 +8,16 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use kube::{Client, Config};
 
+use super::incidents::IncidentArgs;
 use super::output::{Output, percent, table};
 use super::process::{self, LogFormat, TimeScale};
 use crate::cluster;
 use crate::emulator::{self, Report, ServicePort};
 use crate::sim::fleet::Fleet;
 use crate::sim::trace::{self, Trace, builtin};
+
+/// Nodes fail for this long, on the emulated clock.
+const FAILING_FOR: f64 = 90.0 * trace::DAY;
 
 #[derive(Args)]
 pub struct Emulate {
@@ -29,7 +33,7 @@ pub struct Emulate {
     /// The usage to play [default: the built-in trace]
     #[arg(long, value_name = "PATH")]
     trace: Option<PathBuf>,
-    /// Seeds the built-in trace
+    /// Seeds the built-in trace, and failures
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
     #[command(flatten)]
@@ -48,6 +52,8 @@ pub struct Emulate {
     heartbeat: Duration,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    incidents: IncidentArgs,
 }
 
 impl Emulate {
@@ -57,8 +63,12 @@ impl Emulate {
             (1..=86_400).contains(&self.heartbeat.as_secs()),
             "--heartbeat must be between 1s and 1d"
         );
+        let fleet = Fleet::load(&self.fleet)?;
         let options = emulator::Options {
-            fleet: Fleet::load(&self.fleet)?,
+            incidents: self
+                .incidents
+                .draw(fleet.nodes.len(), FAILING_FOR, self.seed)?,
+            fleet,
             trace: match &self.trace {
                 Some(path) => Trace::read(path, &trace::Options::default())?,
                 None => builtin::generate(self.seed, builtin::Size::default()),

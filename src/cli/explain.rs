@@ -132,6 +132,7 @@ fn row(node: &NodeVerdict) -> Vec<String> {
         Verdict::Chosen => "chosen",
         Verdict::Shortlisted => "passed too",
         Verdict::NotNominated => "not the nominated node",
+        Verdict::Failing => "is failing",
         Verdict::FailsToStartPods => "pods have failed to start there",
         Verdict::Riskier => "adds more overload risk",
         Verdict::Tainted => "has a PreferNoSchedule taint",
@@ -149,6 +150,10 @@ fn row(node: &NodeVerdict) -> Vec<String> {
         format!("{}/{}", node.replicas_on_host, node.replicas_in_zone),
         format!("{:.3}", node.score),
         criteria.collect::<Vec<_>>().join(", "),
-        verdict.into(),
+        [verdict.into()]
+            .into_iter()
+            .chain(super::failures::note(&node.failure))
+            .collect::<Vec<String>>()
+            .join("; "),
     ]
 }

@@ -3,7 +3,9 @@
 mod compare;
 mod emulate;
 mod explain;
+mod failures;
 mod forecast;
+mod incidents;
 pub mod output;
 mod plan;
 mod process;
@@ -46,6 +48,9 @@ enum Command {
     Record(record::Record),
     /// Test each forecast model on the end of a usage trace
     Forecast(forecast::Forecast),
+    /// Train or evaluate a model of node failures, on files
+    #[command(subcommand)]
+    Failures(failures::Failures),
     /// Rerun the experiment of a paper that Plimsoll draws on
     #[command(subcommand)]
     Reproduce(reproduce::Paper),
@@ -63,6 +68,7 @@ impl Cli {
             Command::Plan(command) => command.run(),
             Command::Record(command) => command.run(),
             Command::Forecast(command) => command.run(),
+            Command::Failures(command) => command.run(),
             Command::Reproduce(paper) => paper.run(),
         }
     }

@@ -6,11 +6,13 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use clap::Args;
 
+use super::incidents::IncidentArgs;
 use crate::api::quantity;
 use crate::api::units::duration;
 use crate::engine::model::{PerResource, Resources, Seconds};
 use crate::sim::compare::Contest;
 use crate::sim::fleet::Fleet;
+use crate::sim::incidents::Incident;
 use crate::sim::moves::Moving;
 use crate::sim::policy::Choice;
 use crate::sim::sizing;
@@ -64,6 +66,9 @@ pub struct Replay {
 
     #[command(flatten)]
     derive: DeriveArgs,
+
+    #[command(flatten)]
+    incidents: IncidentArgs,
 }
 
 #[derive(Args)]
@@ -124,6 +129,7 @@ pub struct Inputs {
     draws: Vec<(u64, Trace)>,
     pub fleet: Fleet,
     timing: Timing,
+    pub incidents: Vec<Incident>,
     /// How many steps to replay.
     pub steps: usize,
 }
@@ -139,6 +145,7 @@ impl Inputs {
             draws: &self.draws,
             fleet: &self.fleet,
             timing: self.timing,
+            incidents: &self.incidents,
             tuned: 0..0,
             counted,
             budget: 1,
@@ -178,9 +185,12 @@ impl Replay {
             (options.seed, trace)
         };
         let draws: Vec<_> = (0..seeds).map(draw).collect();
+        let (trace, fleet) = (&draws[0].1, self.fleet.build(&draws[0].1)?);
+        let span = trace.steps as f64 * trace.step;
         let mut inputs = Inputs {
             policy,
-            fleet: self.fleet.build(&draws[0].1)?,
+            incidents: self.incidents.draw(fleet.nodes.len(), span, self.seed)?,
+            fleet,
             timing: Timing {
                 metric_delay: self.metric_delay,
                 startup: self.startup,
@@ -256,13 +266,13 @@ fn given_or(cpu: Option<f64>, memory: Option<f64>, default: Resources) -> Resour
     Resources::new(cpu.unwrap_or(default.cpu), memory.unwrap_or(default.memory))
 }
 
-fn positive_duration(text: &str) -> anyhow::Result<Seconds> {
+pub fn positive_duration(text: &str) -> anyhow::Result<Seconds> {
     let seconds = duration(text)?;
     ensure!(seconds > 0.0, "must be above zero");
     Ok(seconds)
 }
 
-fn share(text: &str) -> anyhow::Result<f64> {
+pub fn share(text: &str) -> anyhow::Result<f64> {
     let share = text.parse()?;
     ensure!((0.0..=1.0).contains(&share), "must be from 0 to 1");
     Ok(share)

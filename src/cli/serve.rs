@@ -16,9 +16,9 @@ use crate::api::config::Config;
 use crate::api::yaml;
 use crate::cluster::leader::Election;
 use crate::cluster::prometheus::{self, Prometheus};
-use crate::cluster::snapshot::Snapshot;
+use crate::cluster::snapshot::{self, Snapshot};
 use crate::cluster::state_folder::StateFolder;
-use crate::cluster::{self, Clock, Live, clock, forecasts, replica, usage, watch};
+use crate::cluster::{self, Clock, Live, clock, failures, forecasts, replica, usage, watch};
 use crate::controller::{self, workflows};
 use crate::engine::{Engine, Settings, moves};
 use crate::extender::{self, Address, TlsFiles};
@@ -98,6 +98,12 @@ impl Serve {
             config.replicas.is_none() || self.pod_name.is_some(),
             "replicas is configured, so --pod-name or POD_NAME must name this replica's pod"
         );
+        ensure!(
+            config.failures.signals.is_empty()
+                || self.prometheus.is_some()
+                || config.prometheus.url.is_some(),
+            "failures.signals are Prometheus queries, so --prometheus or prometheus.url must name a server"
+        );
         process::block_on(self.serve(config))
     }
 
@@ -128,6 +134,7 @@ impl Serve {
         // Before that, the engine may not hold the stored history yet.
         if let Some(folder) = folder.filter(|_| live.is_ready()) {
             folder.checkpoint(&live).await?;
+            failures::save(&live, &folder);
         }
         let _ = tokio::time::timeout(DRAIN, servers.join_all()).await;
         Ok(())
@@ -142,6 +149,7 @@ impl Serve {
                 schedulers: config.scheduler_names.clone(),
                 ..config.moves.clone()
             },
+            failures: config.failures.clone(),
             places_by_forecast: config.forecasts.placement,
             max_workloads: max_workloads.map_or(Settings::default().max_workloads, usize::from),
             usage_interval: clock.span(self.usage_interval),
@@ -210,10 +218,12 @@ impl Serve {
         tasks.spawn(election.run(live.clone()));
 
         let stored = folder.and_then(StateFolder::load);
-        let copied = match replicas {
-            Some(replicas) => replica::copy_histories(client, replicas, &own_pod).await,
-            None => Vec::new(),
-        };
+        let (copied, monitors) = tokio::join!(
+            replica::copy(client, replicas, &own_pod, "/history", snapshot::decode),
+            replica::copy(client, replicas, &own_pod, "/failures", failures::decode),
+        );
+        *live.failures.lock() = failures::resume(folder, monitors);
+        failures::load_model(&mut live.failures.lock(), &config.failures);
         let now = live.clock.now();
         let longest = (stored.into_iter().chain(copied))
             .max_by_key(|it| (it.calendar.recent_span(now), it.workloads.len()));
@@ -249,6 +259,19 @@ impl Serve {
             config.scheduler_names,
         ));
         let interval = self.usage_interval;
+        if config.failures.enabled {
+            let source = source
+                .clone()
+                .filter(|_| !config.failures.signals.is_empty());
+            tasks.spawn(failures::keep(
+                live.clone(),
+                config.failures,
+                source,
+                folder.cloned(),
+                interval,
+            ));
+            tasks.spawn(failures::count_warnings(client.clone(), live.clone()));
+        }
         match source {
             Some(source) => tasks.spawn(prometheus::follow(source, live.clone(), interval)),
             None => tasks.spawn(usage::poll(client.clone(), live.clone(), interval)),

@@ -115,6 +115,16 @@ fn describe(summary: &Summary) -> String {
         ("Node-hours in use", outcome.node_hours, 0),
         ("Energy, modelled (kWh)", outcome.energy_kwh, 1),
     ];
+    let failures = [
+        ("Node failures", outcome.node_failures, 0),
+        ("Pod-minutes lost to them", outcome.lost_pod_minutes, 0),
+        ("Evictions off failing nodes", outcome.evacuations, 0),
+        ("  needless", outcome.needless_evacuations, 0),
+    ];
+    let has_failures = outcome.node_failures + outcome.evacuations > 0.0;
+    let rows = rows
+        .into_iter()
+        .chain(failures.into_iter().filter(|_| has_failures));
     let rows = rows.map(|(name, value, decimals)| vec![name.into(), format!("{value:.decimals$}")]);
     format!(
         "{} pods on {}, hours {from:.1} to {to:.1} in steps of {} s.\n\n{}",

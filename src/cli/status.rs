@@ -61,6 +61,7 @@ fn describe(status: &reports::Status) -> String {
         ),
     ];
     lines.extend(status.models.as_ref().and_then(super::forecast::standings));
+    lines.extend(super::failures::standing(status));
     let shadow = &status.shadow;
     let judged = shadow.as_safe + shadow.safer_node;
     if judged + shadow.skipped > 0 {
@@ -143,6 +144,7 @@ fn row(node: &NodeStatus) -> Vec<String> {
     };
     let notes = [
         (node.risk() >= AT_RISK).then(|| "at risk".to_owned()),
+        super::failures::note(&node.failure),
         (node.in_flight > 0).then(|| format!("{} in flight", node.in_flight)),
         (node.failed_starts > 0).then(|| "pods fail to start".to_owned()),
     ];

@@ -179,14 +179,11 @@ impl<'a> Worker<'a> {
 }
 
 fn encode(models: &FleetForecaster) -> anyhow::Result<Vec<u8>> {
-    let header = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
-    Ok(snapshot::seal(postcard::to_extend(models, header)?))
+    snapshot::to_sealed(models, MAGIC, VERSION)
 }
 
 fn decode(bytes: &[u8]) -> anyhow::Result<FleetForecaster> {
-    Ok(postcard::from_bytes(snapshot::unseal(
-        bytes, MAGIC, VERSION,
-    )?)?)
+    snapshot::from_sealed(bytes, MAGIC, VERSION)
 }
 
 #[cfg(test)]

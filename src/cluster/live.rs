@@ -10,6 +10,7 @@ use super::decisions::Decisions;
 use super::metrics::Metrics;
 use crate::api::reports::{MovesReport, Status};
 use crate::engine::Engine;
+use crate::engine::failure::{Monitor, Summary};
 use crate::engine::forecast::Standing;
 use crate::engine::history::BUCKET;
 use crate::engine::model::PerResource;
@@ -24,6 +25,9 @@ pub struct Live {
     pub metrics: Metrics,
     pub decisions: Mutex<Decisions>,
     pub moves: Mutex<MovesReport>,
+    /// Locked before the engine, where both are.
+    pub failures: Mutex<Monitor>,
+    pub(super) failure_summary: Mutex<Summary>,
     pub(super) standings: Mutex<Option<PerResource<Standing>>>,
     pub(super) nodes: Sight,
     pub(super) pods: Sight,
@@ -48,6 +52,10 @@ impl Turns for MutexGuard<'_, Engine> {
     fn pause(&mut self) {
         MutexGuard::bump(self);
     }
+
+    fn aside<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        MutexGuard::unlocked(self, work)
+    }
 }
 
 impl Live {
@@ -58,6 +66,8 @@ impl Live {
             metrics: Metrics::new()?,
             decisions: Mutex::default(),
             moves: Mutex::default(),
+            failures: Mutex::default(),
+            failure_summary: Mutex::default(),
             standings: Mutex::default(),
             nodes: Sight::default(),
             pods: Sight::default(),
@@ -142,6 +152,8 @@ impl Live {
             history_seconds: buckets as f64 * BUCKET,
             shadow: self.metrics.shadow_totals(),
             moves: self.moves.lock().clone(),
+            failures: self.failure_summary.lock().clone(),
+            is_evacuation_halted: engine.is_evacuation_halted(),
             models: self.standings.lock().clone(),
             nodes,
         }

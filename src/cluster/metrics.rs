@@ -1,5 +1,6 @@
 //! Prometheus metrics. Every label set is fixed, and present from the start.
 
+mod failures;
 mod forecasts;
 
 use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
@@ -46,6 +47,7 @@ pub struct Metrics {
     pub moves: MoveMetrics,
     pub backfills: IntCounterVec,
     pub forecasts: forecasts::ForecastMetrics,
+    failures: failures::FailureMetrics,
     shadow_placements: IntCounterVec,
     shadow_risk: CounterVec,
     in_flight: Gauge,
@@ -108,6 +110,7 @@ impl Metrics {
             },
             backfills: builder.family(IntCounterVec::new, "backfills_total", "Tries to read the past from Prometheus.", &[OK_OR_FAILED])?,
             forecasts: forecasts::ForecastMetrics::new(&builder)?,
+            failures: failures::FailureMetrics::new(&builder)?,
             shadow_placements: builder.family(IntCounterVec::new, "shadow_placements_total", "Pods that other schedulers placed.", &[("verdict", &["as_safe", "safer_node", "skipped"])])?,
             shadow_risk: builder.family(CounterVec::new, "shadow_risk_total", "Overload risk that those pods added, from 0 to 1 each.", &[("choice", &["actual", "plimsoll"])])?,
             in_flight: builder.one(Gauge::new("pods_in_flight", "Pods that count by an estimate until they are measured."))?,
@@ -144,6 +147,7 @@ impl Metrics {
         self.in_flight
             .set(nodes.iter().map(|node| node.in_flight).sum::<usize>() as f64);
         self.forecasts.show_nodes(nodes);
+        self.failures.show(status);
         self.workloads.set(status.workloads as f64);
         self.history_span.set(status.history_seconds);
         for resource in Resource::ALL {

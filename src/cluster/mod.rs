@@ -6,6 +6,7 @@ pub mod convert;
 mod decisions;
 mod events;
 pub mod eviction;
+pub mod failures;
 pub mod forecasts;
 pub mod leader;
 mod live;

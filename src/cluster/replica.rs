@@ -10,7 +10,7 @@ use hyper_util::rt::TokioIo;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
-use super::snapshot::{self, MOST_BYTES, Snapshot};
+use super::snapshot::MOST_BYTES;
 use crate::api::config::Replicas;
 use crate::api::objects::Pod;
 
@@ -18,6 +18,8 @@ use crate::api::objects::Pod;
 pub const PORT: u16 = 8888;
 /// A replica is not ready while it copies history, so it does not wait long for that.
 const COPY_TIMEOUT: Duration = Duration::from_secs(30);
+
+type Decode<T> = fn(&[u8]) -> anyhow::Result<T>;
 
 pub struct Replica {
     pods: Api<k8s_openapi::api::core::v1::Pod>,
@@ -50,12 +52,9 @@ impl Replica {
             .collect())
     }
 
-    async fn history(&self) -> anyhow::Result<Snapshot> {
-        let history = self
-            .get("/history")
-            .await
-            .and_then(|bytes| snapshot::decode(&bytes));
-        history.with_context(|| format!("replica {}", self.name))
+    async fn fetch<T>(&self, path: &str, decode: Decode<T>) -> anyhow::Result<T> {
+        let copy = self.get(path).await.and_then(|bytes| decode(&bytes));
+        copy.with_context(|| format!("replica {}", self.name))
     }
 
     /// The body of a successful GET.
@@ -82,16 +81,25 @@ pub fn successful(status: hyper::StatusCode, body: Bytes) -> anyhow::Result<Byte
     Ok(body)
 }
 
-/// The histories of the other replicas. All are asked at once, so one that hangs hides no other.
-pub async fn copy_histories(client: &Client, replicas: &Replicas, own_pod: &str) -> Vec<Snapshot> {
+/// What the other replicas have at `path`. All are asked at once, so one that hangs hides no other.
+pub async fn copy<T>(
+    client: &Client,
+    replicas: Option<&Replicas>,
+    own_pod: &str,
+    path: &str,
+    decode: Decode<T>,
+) -> Vec<T> {
     let mut copies = Vec::new();
+    let Some(replicas) = replicas else {
+        return copies;
+    };
     let copy = async {
         let found = Replica::find(client, Some(&replicas.namespace), &replicas.selector).await?;
         let peers = found.iter().filter(|peer| peer.name != own_pod);
-        let mut answers: FuturesUnordered<_> = peers.map(Replica::history).collect();
+        let mut answers: FuturesUnordered<_> = peers.map(|it| it.fetch(path, decode)).collect();
         while let Some(answer) = answers.next().await {
             match answer {
-                Ok(snapshot) => copies.push(snapshot),
+                Ok(copy) => copies.push(copy),
                 Err(error) => tracing::info!(error = format!("{error:#}"), "no history there"),
             }
         }

@@ -6,6 +6,8 @@
 use std::io::Write;
 
 use anyhow::{Context, bail, ensure};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::Live;
 use crate::engine::history::{Calendar, SavedWorkload};
@@ -51,14 +53,32 @@ pub fn write(live: &Live, mut take: impl FnMut(&[u8]) -> anyhow::Result<()>) -> 
     take(&checksum.finalize().to_le_bytes())
 }
 
+/// Any other stored value, laid out the same way.
+pub(super) fn to_sealed(
+    value: &impl Serialize,
+    magic: &[u8],
+    format: u32,
+) -> anyhow::Result<Vec<u8>> {
+    let header = [magic, &format.to_le_bytes()].concat();
+    Ok(seal(postcard::to_extend(value, header)?))
+}
+
+pub(super) fn from_sealed<T: DeserializeOwned>(
+    bytes: &[u8],
+    magic: &[u8],
+    format: u32,
+) -> anyhow::Result<T> {
+    Ok(postcard::from_bytes(unseal(bytes, magic, format)?)?)
+}
+
 /// Appends the checksum.
-pub(super) fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
+fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
     bytes
 }
 
 /// What lies between the format version and the checksum.
-pub(super) fn unseal<'a>(bytes: &'a [u8], magic: &[u8], format: u32) -> anyhow::Result<&'a [u8]> {
+fn unseal<'a>(bytes: &'a [u8], magic: &[u8], format: u32) -> anyhow::Result<&'a [u8]> {
     let (body, checksum) = bytes.split_last_chunk().context("it is cut short")?;
     let rest = body.strip_prefix(magic).context("it is not Plimsoll's")?;
     let (version, rest) = rest.split_first_chunk().context("it is cut short")?;

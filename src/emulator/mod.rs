@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use crate::sim::fleet::Fleet;
+use crate::sim::incidents::Incident;
 use crate::sim::trace::Trace;
 use nodes::Nodes;
 use registration::Registration;
@@ -37,6 +38,7 @@ type SharedWorld = Arc<Mutex<World>>;
 pub struct Options {
     pub fleet: Fleet,
     pub trace: Trace,
+    pub incidents: Vec<Incident>,
     pub time_scale: f64,
     /// Keeps pods off the nodes unless they tolerate the emulator's taint.
     pub taint: bool,
@@ -71,6 +73,7 @@ pub async fn run(
         let background = async {
             tokio::join!(
                 nodes.keep_ready(&world),
+                nodes.play(&options.incidents, &world),
                 nodes.renew_leases(&world, options.heartbeat),
                 kubelet::run(client.clone(), &world, options.time_scale),
                 keep_accounts(&world),

@@ -19,6 +19,7 @@ use super::{
     CONCURRENT_WRITES, EMULATED, Options, SharedWorld, delete_now, now, refuse_foreign, unless_gone,
 };
 use crate::sim::fleet;
+use crate::sim::incidents::{self, Incident};
 
 /// What a node allows when its fleet sets no limit.
 const UNLIMITED_PODS: usize = 10_000;
@@ -91,8 +92,9 @@ impl Nodes {
                 Ok(watcher::Event::Apply(node) | watcher::Event::InitApply(node)) => {
                     let name = node.name_any();
                     world.lock().set_node_uid(&name, node.uid());
-                    if self.manifests.contains_key(&name) && !is_ready(&node) {
-                        self.revive(&name).await;
+                    let is_up = self.manifests.contains_key(&name) && !world.lock().is_down(&name);
+                    if is_up && !is_ready(&node) {
+                        self.report(&name, healthy_conditions()).await;
                     }
                 }
                 Ok(watcher::Event::Delete(node)) => {
@@ -104,11 +106,33 @@ impl Nodes {
         }
     }
 
-    async fn revive(&self, name: &str) {
-        let patch = Patch::Strategic(json!({"status": {"conditions": healthy_conditions()}}));
+    /// Shows each warning as a condition, and takes failed nodes down until they are repaired.
+    pub async fn play(&self, incidents: &[Incident], world: &SharedWorld) {
+        let mut shown = vec![(false, false); self.names.len()];
+        while !incidents.is_empty() {
+            let health = incidents::health(incidents, shown.len(), world.lock().now());
+            for (index, health) in health.into_iter().enumerate() {
+                let state = (health.is_down, health.is_warning);
+                if std::mem::replace(&mut shown[index], state) != state {
+                    world.lock().set_down(index, health.is_down);
+                    let ready = if health.is_down { "Unknown" } else { "True" };
+                    let problem = if health.is_warning { "True" } else { "False" };
+                    self.report(
+                        &self.names[index],
+                        conditions(&[("Ready", ready), ("DiskProblem", problem)]),
+                    )
+                    .await;
+                }
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    async fn report(&self, name: &str, conditions: Value) {
+        let patch = Patch::Strategic(json!({"status": {"conditions": conditions}}));
         let params = PatchParams::default();
         while let Err(error) = unless_gone(self.api.patch_status(name, &params, &patch).await) {
-            tracing::warn!(node = name, %error, "cannot mark the node Ready");
+            tracing::warn!(node = name, %error, "cannot set the node's conditions");
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
@@ -183,21 +207,29 @@ fn manifest(node: &fleet::Node, tainted: bool) -> Value {
 }
 
 fn healthy_conditions() -> Value {
-    let time = Time(now());
-    let conditions = [
+    conditions(&[
         ("Ready", "True"),
         ("MemoryPressure", "False"),
         ("DiskPressure", "False"),
         ("PIDPressure", "False"),
-    ];
-    json!(conditions.map(|(kind, status)| json!({
-        "type": kind,
-        "status": status,
-        "reason": "Emulated",
-        "message": "",
-        "lastHeartbeatTime": time,
-        "lastTransitionTime": time,
-    })))
+    ])
+}
+
+fn conditions(conditions: &[(&str, &str)]) -> Value {
+    let time = Time(now());
+    conditions
+        .iter()
+        .map(|(kind, status)| {
+            json!({
+                "type": kind,
+                "status": status,
+                "reason": "Emulated",
+                "message": "",
+                "lastHeartbeatTime": time,
+                "lastTransitionTime": time,
+            })
+        })
+        .collect()
 }
 
 fn is_ready(node: &Node) -> bool {

@@ -58,6 +58,8 @@ pub struct World {
 struct Node {
     /// `None` while the Node object does not exist.
     uid: Option<String>,
+    /// It sends no heartbeat and no usage.
+    is_down: bool,
     /// By UID.
     pods: BTreeMap<String, RunningPod>,
     accounted_until: Seconds,
@@ -83,6 +85,7 @@ impl World {
     pub fn new(fleet: &Fleet, trace: Trace, time_scale: f64) -> Self {
         let nodes = fleet.nodes.iter().map(|node| Node {
             uid: None,
+            is_down: false,
             pods: BTreeMap::new(),
             accounted_until: 0.0,
             account: NodeReport {
@@ -108,7 +111,7 @@ impl World {
         self.started = Instant::now();
     }
 
-    fn now(&self) -> Seconds {
+    pub fn now(&self) -> Seconds {
         self.started.elapsed().as_secs_f64() * self.time_scale
     }
 
@@ -122,10 +125,23 @@ impl World {
         }
     }
 
-    /// The name and UID of each node that exists.
+    pub fn set_down(&mut self, node: usize, is_down: bool) {
+        self.nodes[node].is_down = is_down;
+    }
+
+    pub fn is_down(&self, name: &str) -> bool {
+        self.node_index(name)
+            .is_some_and(|it| self.nodes[it].is_down)
+    }
+
+    /// The name and UID of each node that exists and is up.
     pub fn node_uids(&self) -> Vec<(String, String)> {
         let entry = |node: &Node| Some((node.account.name.clone(), node.uid.clone()?));
-        self.nodes.iter().filter_map(entry).collect()
+        self.nodes
+            .iter()
+            .filter(|it| !it.is_down)
+            .filter_map(entry)
+            .collect()
     }
 
     /// Adds a pod, or changes how it behaves.
@@ -194,7 +210,10 @@ impl World {
 
     pub fn usage(&self) -> Vec<NodeUse> {
         let step = (self.now() / self.script.step) as usize;
-        let existing = self.nodes.iter().filter(|node| node.uid.is_some());
+        let existing = self
+            .nodes
+            .iter()
+            .filter(|node| node.uid.is_some() && !node.is_down);
         existing.map(|n| n.usage(step, &self.script)).collect()
     }
 }

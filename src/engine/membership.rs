@@ -44,12 +44,16 @@ impl Engine {
 
     /// Adds a bound pod, or updates the one with that UID. This settles its ledger entry.
     pub fn set_pod(&mut self, pod: &Pod, node: &str, progress: Progress, now: Seconds) -> PodId {
-        let before = self.pods.find(&pod.uid).map(|id| self.pods[id].stage);
-        let (at, was) = match before {
+        let before = self.pods.find(&pod.uid).map(|id| &self.pods[id]);
+        let restarts = before.map_or(0, |it| pod.restarts.saturating_sub(it.restarts));
+        let (at, was) = match before.map(|it| it.stage) {
             Some(Stage::Bound { at, progress }) => (at, progress),
             _ => (now, Progress::Starting),
         };
         let node = self.nodes.find_or_add(node);
+        self.nodes[node]
+            .health
+            .count_restarts(restarts, pod.was_oom_killed);
         let is_running = |progress| matches!(progress, Progress::Running { .. });
         if is_running(progress) && !is_running(was) {
             self.nodes[node].starts.note_success(now);
@@ -107,6 +111,7 @@ impl Engine {
             portrait: self.portrait(pod),
             stage,
             setup_time: pod.setup_time,
+            restarts: pod.restarts,
             gauge: old.as_ref().map_or(Gauge::default(), |old| old.gauge),
         };
         self.replicas.add(&state);

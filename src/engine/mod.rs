@@ -5,6 +5,7 @@
 //! same entry points.
 
 pub mod batch;
+pub mod failure;
 pub mod forecast;
 pub mod fuzzy;
 pub mod history;
@@ -13,6 +14,7 @@ pub mod model;
 pub mod moves;
 mod observe;
 pub mod place;
+pub mod rehouse;
 pub mod search;
 pub mod settings;
 mod state;

@@ -8,6 +8,7 @@ use super::model::Seconds;
 pub struct Settings {
     pub placement: Placement,
     pub moves: super::moves::Settings,
+    pub failures: super::failure::Settings,
     /// Whether placement counts the forecast peak in place of the present load.
     pub places_by_forecast: bool,
     pub max_workloads: usize,
@@ -22,6 +23,7 @@ impl Default for Settings {
         Self {
             placement: Placement::default(),
             moves: Default::default(),
+            failures: Default::default(),
             places_by_forecast: false,
             max_workloads: 50_000,
             usage_interval: 15.0,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use slab::Slab;
 
+use super::failure::Health;
 use super::forecast::NodeRecord;
 use super::history::{Gauge, WorkloadId};
 use super::model::{Node, PerResource, Progress, Resources, Seconds};
@@ -37,6 +38,7 @@ pub struct NodeState {
     pub starts: StartRecord,
     pub standing: Standing,
     pub record: NodeRecord,
+    pub health: Health,
 }
 
 impl NodeState {
@@ -69,6 +71,7 @@ pub struct PodState {
     pub portrait: Portrait,
     pub stage: Stage,
     pub setup_time: Seconds,
+    pub restarts: u32,
     pub gauge: Gauge,
 }
 

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
+use super::failure::Risk;
 use super::forecast::NodeForecast;
 use super::model::{Node, PerResource, Resources, Seconds};
 use super::state::NodeId;
@@ -14,6 +15,7 @@ pub struct NodeStatus {
     /// Pods that count by an estimate, as they are chosen, starting or not yet measured.
     pub in_flight: usize,
     pub failed_starts: usize,
+    pub failure: Risk,
     /// `None` without fresh usage, or until the models have been scored.
     pub forecast: Option<NodeForecast>,
     #[serde(flatten)]
@@ -79,6 +81,7 @@ impl Engine {
             pods: state.pods.len(),
             in_flight: state.outlook.cpu.in_flight,
             failed_starts: state.starts.failures,
+            failure: state.health.risk.clone(),
             forecast: state.record.forecast,
             load: PerResource::from_fn(|resource| {
                 let outlook = &state.outlook[resource];

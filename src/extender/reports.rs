@@ -16,12 +16,13 @@ use tokio::task::spawn_blocking;
 use super::{Failure, require_ready};
 use crate::api::objects;
 use crate::api::reports::{PodReport, Source, Status};
-use crate::cluster::{Live, convert, snapshot};
+use crate::cluster::{Live, convert, failures, snapshot};
 
 pub fn routes(live: &Arc<Live>, client: Client) -> Router {
     Router::new()
         .route("/status", get(status))
         .route("/history", get(history))
+        .route("/failures", get(failure_history))
         .route(
             "/explain",
             get(|State(live), Query(pod)| explain(live, client, pod)),
@@ -43,6 +44,12 @@ async fn history(State(live): State<Arc<Live>>) -> Result<Body, Failure> {
     spawn_blocking(move || snapshot::write(&live, send));
     let parts = stream::poll_fn(move |context| parts.poll_recv(context));
     Ok(Body::from_stream(parts.map(anyhow::Ok)))
+}
+
+async fn failure_history(State(live): State<Arc<Live>>) -> Result<Vec<u8>, Failure> {
+    require_ready(&live)?;
+    let encoded = spawn_blocking(move || failures::encode(&live.failures.lock())).await;
+    (encoded.map_err(Failure::internal)?).map_err(Failure::internal)
 }
 
 #[derive(Deserialize)]

@@ -2,6 +2,7 @@
 
 pub mod compare;
 pub mod fleet;
+pub mod incidents;
 pub mod moves;
 pub mod policy;
 pub mod report;

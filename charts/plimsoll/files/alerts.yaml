@@ -88,3 +88,16 @@ groups:
         annotations:
           summary: Evicted pods are not coming up on other nodes.
           description: Read `kubectl get podmoves -A -o wide`. The namespace label plimsoll.dev/pause-moves=all stops moves.
+      - alert: PlimsollNodesFailing
+        expr: plimsoll_nodes_failing > 0 and plimsoll_leader == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Nodes have a fault or are predicted to fail.
+          description: "`plimsoll status` names them and their signals. Repair or replace them."
+      - alert: PlimsollEvacuationHalted
+        expr: plimsoll_evacuation_halted == 1 and plimsoll_leader == 1
+        labels: {severity: warning}
+        annotations:
+          summary: So many nodes look about to fail that none is being emptied.
+          description: Look for a common cause or a wrong signal. Nodes that you cordon no longer count.

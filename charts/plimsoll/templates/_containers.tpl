@@ -50,6 +50,9 @@
   volumeMounts:
     - {name: config, mountPath: /etc/plimsoll, readOnly: true}
     - {name: state, mountPath: /var/lib/plimsoll}
+    {{- if .Values.modelConfigMap }}
+    - {name: model, mountPath: /etc/plimsoll-model, readOnly: true}
+    {{- end }}
     {{- if .Values.prometheusSecret }}
     - {name: prometheus, mountPath: /etc/plimsoll-prometheus, readOnly: true}
     {{- end }}

@@ -26,6 +26,12 @@ rules:
   - apiGroups: [metrics.k8s.io]
     resources: [nodes, pods]
     verbs: [list]
+  {{- if dig "failures" "enabled" true .Values.config }}
+  # Warnings about nodes are a signal of failure.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
+  {{- end }}
   {{- if ne .Values.moves.rebalance "off" }}
   - apiGroups: [plimsoll.dev]
     resources: [podmoves]

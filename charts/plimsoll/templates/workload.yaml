@@ -76,6 +76,10 @@ spec:
         - name: state
           emptyDir: {}
         {{- end }}
+        {{- with .Values.modelConfigMap }}
+        - name: model
+          configMap: {name: {{ quote . }}, optional: true}
+        {{- end }}
         {{- with .Values.prometheusSecret }}
         - name: prometheus
           # Optional, so that a missing Secret leaves Plimsoll blind and not the scheduler down.

@@ -74,6 +74,7 @@ impl GranularConsolidation {
             trace: &trace,
             fleet: &Fleet::load("planetlab-800")?,
             timing: Timing::default(),
+            incidents: &[],
             seed: self.seed,
             counted: 0..trace.steps.min(crate::engine::history::DAY),
         };

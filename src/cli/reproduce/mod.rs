@@ -2,6 +2,7 @@
 
 mod dpso_ga;
 mod edge_suppliers;
+mod failure_migration;
 mod granular_consolidation;
 mod task_scheduling;
 
@@ -19,6 +20,8 @@ pub enum Paper {
     GranularConsolidation(granular_consolidation::GranularConsolidation),
     /// A CNN-LSTM tuned by PSO-GA, against the untuned one, random search and the last value
     DpsoGa(dpso_ga::DpsoGa),
+    /// Boosted trees against naive Bayes and KNN, and QO-AFSA against other swarms and best fit
+    FailureMigration(failure_migration::FailureMigration),
 }
 
 impl Paper {
@@ -29,6 +32,7 @@ impl Paper {
             Self::DpsoGaTasks(paper) => paper.run_swarms(),
             Self::GranularConsolidation(paper) => paper.run(),
             Self::DpsoGa(paper) => paper.run(),
+            Self::FailureMigration(paper) => paper.run(),
         }
     }
 }

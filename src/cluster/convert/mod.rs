@@ -2,6 +2,7 @@
 
 pub mod batch;
 mod constraints;
+mod health;
 mod node;
 mod pod;
 mod requests;

@@ -3,23 +3,11 @@
 use kube::ResourceExt;
 
 use super::constraints::taint_effect;
+use super::health;
 use super::requests::amount;
-use crate::api::objects::{self, Condition};
+use crate::api::objects;
 use crate::api::quantity;
 use crate::engine::model::{Node, NodeTraits, Resources, Taint};
-
-/// Parts of the names of the conditions, from the kubelet and node-problem-detector,
-/// that report trouble when true. Others, such as `KernelReady`, are good news.
-const TROUBLE: [&str; 8] = [
-    "Pressure",
-    "Unavailable",
-    "Deadlock",
-    "Readonly",
-    "Frequent",
-    "Unhealthy",
-    "Problem",
-    "Corrupt",
-];
 
 pub fn node(object: &objects::Node) -> Node {
     let status = &object.status;
@@ -43,6 +31,7 @@ pub fn node(object: &objects::Node) -> Node {
         max_pods: max_pods.unwrap_or(0.0) as usize,
         cordoned: object.spec.unschedulable,
         is_down: (status.conditions.iter()).any(|it| it.kind == "Ready" && it.status != "True"),
+        may_be_stopped: health::may_be_stopped(object),
         zone: object.labels().get("topology.kubernetes.io/zone").cloned(),
         labels: object.labels().clone(),
         taints: taints.collect(),
@@ -56,10 +45,10 @@ fn traits(object: &objects::Node) -> NodeTraits {
         let node = object.name_any();
         tracing::warn!(node, label, "label ignored: not a number in its range");
     };
-    let is_trouble =
-        |it: &Condition| it.status == "True" && TROUBLE.iter().any(|word| it.kind.contains(word));
+
     NodeTraits {
-        ailing: object.status.conditions.iter().any(is_trouble),
+        ailing: health::is_ailing(object),
+        faults: health::faults(object),
         ..NodeTraits::from_labels(object.labels(), warn)
     }
 }

@@ -27,6 +27,7 @@ pub fn pod(object: &objects::Pod) -> anyhow::Result<Pod> {
         .filter(|owner| !is_leaving && SPREAD_KINDS.contains(&owner.kind.as_str()))
         .map(|owner| [&*workload.namespace, &owner.kind, &owner.name].join("/"));
     let uid = object.uid().filter(|uid| !uid.is_empty());
+    let (restarts, was_oom_killed) = super::health::restarts(object);
     Ok(Pod {
         uid: uid.unwrap_or_else(|| [&*workload.namespace, &name].join("/")),
         request: requests(object)?,
@@ -34,6 +35,8 @@ pub fn pod(object: &objects::Pod) -> anyhow::Result<Pod> {
         constraints: constraints(object, &workload.namespace),
         rules: rules(object, &workload.namespace),
         setup_time: 0.0,
+        restarts,
+        was_oom_killed,
         nominated_node: object.status.nominated_node_name.clone(),
         name,
         workload,

@@ -14,6 +14,7 @@ use crate::api::{prometheus as config, yaml};
 /// Far above an answer for 150,000 pods.
 const MOST_BYTES: usize = 512 << 20;
 
+#[derive(Clone)]
 pub struct Prometheus {
     http: Client,
     url: Url,

@@ -6,7 +6,9 @@ mod names;
 mod past;
 mod poll;
 mod record;
+mod signals;
 
 pub use client::Prometheus;
 pub use poll::follow;
 pub use record::{Recorded, record};
+pub use signals::read_signals;

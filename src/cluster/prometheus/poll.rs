@@ -52,20 +52,28 @@ struct Answers {
     addresses: Answer,
 }
 
+impl Prometheus {
+    /// An instant query that must be answered in time for the next rounds. Errors name its `key`.
+    pub(super) async fn in_time(
+        &self,
+        key: &str,
+        query: &str,
+        time: Timestamp,
+        interval: Duration,
+    ) -> Answer {
+        let answer = self.at(query, time.as_duration().as_secs_f64());
+        let answer = tokio::time::timeout(usage::patience(interval), answer).await;
+        let answer = answer
+            .context("Prometheus did not answer in time")
+            .flatten();
+        answer.with_context(|| key.to_owned())
+    }
+}
+
 impl Answers {
-    async fn ask(prometheus: &Prometheus, interval: Duration) -> Self {
+    async fn ask<'a>(prometheus: &'a Prometheus, interval: Duration) -> Self {
         let (queries, time) = (&prometheus.settings.queries, clock::time());
-        let ask = |(key, query): (&'static str, &String)| {
-            let query = query.clone();
-            async move {
-                let answer = prometheus.at(&query, time.as_duration().as_secs_f64());
-                let answer = tokio::time::timeout(usage::patience(interval), answer).await;
-                answer
-                    .context("Prometheus did not answer in time")
-                    .flatten()
-                    .context(key)
-            }
-        };
+        let ask = |(key, query): (_, &'a String)| prometheus.in_time(key, query, time, interval);
         let [a, b, c, d, e, f, g] = [
             ("podCpu", &queries.pod_cpu),
             ("podMemory", &queries.pod_memory),

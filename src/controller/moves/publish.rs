@@ -84,7 +84,8 @@ impl Publisher {
             report.savings.energy_kwh += savings.energy_kwh;
             news.retain(|it| !report.stuck.contains(it));
             let stands = |old: &Stuck| {
-                round.hot_nodes.contains(&old.node) && news.iter().all(|it| it.node != old.node)
+                (round.hot_nodes.iter().chain(&round.failing_nodes)).any(|it| *it == old.node)
+                    && news.iter().all(|it| it.node != old.node)
             };
             report.stuck.retain(stands);
             report.stuck.extend(news.clone());

@@ -15,6 +15,8 @@ pub struct Node {
     pub cordoned: bool,
     /// Whether it reports that it is not ready, or has stopped reporting.
     pub is_down: bool,
+    /// Whether it is being removed or shut down, or its provider may take it back at any time.
+    pub may_be_stopped: bool,
     pub zone: Option<String>,
     pub labels: Labels,
     pub taints: Vec<Taint>,
@@ -44,6 +46,8 @@ pub struct NodeTraits {
     pub availability: Option<f64>,
     /// Whether a condition reports a fault or pressure.
     pub ailing: bool,
+    /// How many conditions report a fault, and not mere pressure.
+    pub faults: usize,
     /// How far it is trusted, from 0 to 1.
     pub security: Option<f64>,
     pub price_per_hour: Option<f64>,
@@ -71,6 +75,7 @@ impl NodeTraits {
             traffic: number("plimsoll.dev/traffic", 0.0..=1.0),
             availability: number("plimsoll.dev/availability", 0.0..=1.0),
             ailing: false,
+            faults: 0,
             security: number("plimsoll.dev/security", 0.0..=1.0),
             price_per_hour: number("plimsoll.dev/price", 0.0..=1e9),
             power: max.map(|max| PowerModel::Cubic { idle, max }),

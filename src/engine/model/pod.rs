@@ -15,6 +15,10 @@ pub struct Pod {
     pub rules: Rules,
     /// What image pulls and init containers took of its age. Its warm-up begins after that.
     pub setup_time: Seconds,
+    /// Of all its containers.
+    pub restarts: u32,
+    /// Whether the latest of those was for want of memory.
+    pub was_oom_killed: bool,
     /// The node on which the scheduler has preempted pods for this one.
     pub nominated_node: Option<String>,
 }

@@ -9,6 +9,14 @@ pub enum PowerModel {
 }
 
 impl PowerModel {
+    /// For a machine of which only the size is known.
+    pub fn typical(cores: f64) -> Self {
+        Self::Cubic {
+            idle: 5.0 * cores,
+            max: 12.0 * cores,
+        }
+    }
+
     pub fn watts(&self, cpu_utilization: f64) -> f64 {
         let load = cpu_utilization.clamp(0.0, 1.0);
         match self {

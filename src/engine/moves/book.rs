@@ -285,6 +285,7 @@ impl Engine {
             let standing = &mut self.nodes[source].standing;
             match entry.reason {
                 Reason::Consolidation => standing.drain_rests_until = at + 4.0 * cool_down,
+                Reason::Evacuation => standing.evacuation_rests_until = at + 4.0 * cool_down,
                 _ => standing.relief_rests_until = at + 2.0 * cool_down,
             }
         }

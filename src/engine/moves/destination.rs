@@ -144,7 +144,11 @@ impl Engine {
     }
 
     /// The pod's soft wishes: taints to avoid, preferred nodes, and distance from its fellows.
-    fn dislike(&self, pod: &PodState, state: &NodeState) -> (usize, Reverse<i64>, usize) {
+    pub(super) fn dislike(
+        &self,
+        pod: &PodState,
+        state: &NodeState,
+    ) -> (usize, Reverse<i64>, usize) {
         let (constraints, node) = (&pod.portrait.constraints, &state.node);
         let shunning = node.taints.iter().filter(|taint| {
             taint.effect == TaintEffect::PreferNoSchedule
@@ -191,32 +195,6 @@ impl Engine {
             refusals: 0,
             replacement: None,
         }
-    }
-
-    /// Takes a move from another planner, under the same checks and caps as any other. Without
-    /// a `destination`, the pod goes to the safest legal node.
-    pub fn propose(
-        &mut self,
-        uid: &str,
-        destination: Option<&str>,
-        reason: Reason,
-        now: Seconds,
-    ) -> Result<(), Stay> {
-        self.renew_weights();
-        let pod = &self.pods[self.pods.find(uid).ok_or(Stay::Leaving)?];
-        self.may_plan(pod, reason, now)?;
-        if self.moves_left(0.0) == 0 {
-            return Err(Stay::Capped);
-        }
-        let target = match destination {
-            Some(name) => self.named_target(pod, name, now),
-            None => self.safest_target(pod, &self.share_of(pod, now), now),
-        };
-        let entry = target.map(|target| self.draft(pod, reason, 0.0, target, now));
-        let entry = self.noting_volumes(uid, entry)?;
-        self.open_move(entry, now);
-        self.announce(uid, now);
-        Ok(())
     }
 
     /// Asks for the pod's volumes to be looked up, if that is what stands in the way.

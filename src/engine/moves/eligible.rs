@@ -7,12 +7,9 @@ use crate::engine::history::Gauge;
 use crate::engine::model::{Resource, Seconds, Stay};
 use crate::engine::state::{NodeState, PodState};
 
-/// An autoscaler is removing the node, or is about to.
-const LEAVING_TAINTS: [&str; 3] = [
-    "ToBeDeletedByClusterAutoscaler",
-    "DeletionCandidateOfClusterAutoscaler",
-    "karpenter.sh/disrupted",
-];
+/// An autoscaler is removing the node.
+pub const REMOVAL_TAINTS: [&str; 2] = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"];
+const CANDIDATE_TAINT: &str = "DeletionCandidateOfClusterAutoscaler";
 
 /// Where an operator has stopped moves for now.
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -52,8 +49,10 @@ impl Engine {
     /// Whether the node is sound and measured, so that pods may be sent to it.
     pub(super) fn takes_moves(&self, state: &NodeState, now: Seconds) -> bool {
         let node = &state.node;
-        let is_leaving = (node.taints.iter()).any(|it| LEAVING_TAINTS.contains(&&*it.key));
-        let is_sound = !(node.cordoned || node.is_down || node.traits.ailing);
+        let is_leaving = (node.taints.iter())
+            .any(|it| it.key == CANDIDATE_TAINT || REMOVAL_TAINTS.contains(&&*it.key));
+        let is_sound =
+            !(node.cordoned || node.is_down || node.traits.ailing || state.health.risk.is_failing);
         let is_being_emptied = !state.standing.is_in_use() && state.standing.tenants > 0;
         state.is_listed
             && is_sound

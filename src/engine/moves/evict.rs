@@ -164,6 +164,8 @@ impl Engine {
             Reason::Consolidation if target.added > 2.0 * settings.risk_per_node => {
                 Err(Stay::NoSaferNode)
             }
+            Reason::Evacuation if self.is_evacuation_halted() => Err(Stay::Capped),
+            Reason::Evacuation if source.health.alarms == 0 => Err(Stay::TooLittleGain),
             Reason::Consolidation | Reason::Evacuation => Ok(()),
         }
     }

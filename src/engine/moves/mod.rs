@@ -1,7 +1,7 @@
 //! Which running pods should move, and where to.
 //!
-//! A round of planning (`plan`) relieves hot nodes (`relieve`) and empties idle ones
-//! (`consolidate`); other planners use [`Engine::propose`]. A planned [`Move`] holds room on
+//! A round of planning (`plan`) empties failing nodes (`evacuate`), relieves hot ones (`relieve`)
+//! and empties idle ones (`consolidate`). A planned [`Move`] holds room on
 //! its destination at once. The caller then evicts what `evict` lets through, `steer` sends
 //! the replacement to the held room, and `follow` records how it ended.
 
@@ -11,6 +11,7 @@ mod census;
 mod consolidate;
 mod destination;
 mod eligible;
+mod evacuate;
 mod evict;
 mod follow;
 mod heat;
@@ -22,6 +23,7 @@ mod savings;
 mod selection;
 mod settings;
 mod steer;
+mod storm;
 
 use std::ops::DerefMut;
 use std::sync::Arc;
@@ -29,7 +31,7 @@ use std::sync::Arc;
 pub use advice::{Advice, Oversized};
 pub use book::{Move, Phase, Reason, Replacement};
 pub(super) use census::Portrait;
-pub use eligible::Pause;
+pub use eligible::{Pause, REMOVAL_TAINTS};
 pub use evict::{Answer, UNREADY_SHARE};
 use foldhash::HashMap;
 pub use follow::follow;
@@ -50,6 +52,11 @@ pub const EMPTIED_TAINT: &str = "status-taint.cluster-autoscaler.kubernetes.io/p
 pub trait Turns: DerefMut<Target = Engine> {
     /// Lets waiting placements run.
     fn pause(&mut self) {}
+
+    /// Lets go of the engine for as long as `work` takes.
+    fn aside<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        work()
+    }
 }
 
 impl Turns for &mut Engine {}
@@ -66,6 +73,8 @@ pub(super) struct Moves {
     last_drain: Option<Seconds>,
     /// No node is emptied until then.
     drains_rest_until: Seconds,
+    /// When too many nodes were last failing, unless a cool-down has passed since.
+    storm_seen_at: Option<Seconds>,
 }
 
 /// What moves keep about a node.
@@ -81,6 +90,7 @@ pub struct Standing {
     heat: heat::Heat,
     /// Planning leaves it alone until then.
     relief_rests_until: Seconds,
+    evacuation_rests_until: Seconds,
     drain_rests_until: Seconds,
 }
 

@@ -1,8 +1,8 @@
-//! A round of planning: survey every node, relieve the hottest, then empty the idlest.
+//! A round of planning: survey every node, empty the failing, relieve the hottest, then empty the idlest.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Mode, Reason, Savings, Turns, consolidate, relieve};
+use super::{Mode, Reason, Savings, Turns, consolidate, evacuate, relieve};
 use crate::engine::Engine;
 use crate::engine::model::{Resources, Seconds, Stay};
 use crate::engine::state::{NodeId, PodState};
@@ -20,7 +20,9 @@ const PODS_A_FULL_NODE: f64 = 5.0;
 #[derive(Debug, Default)]
 pub struct Round {
     pub hot_nodes: Vec<String>,
-    /// Hot nodes that this round found no way to relieve.
+    /// Those whose alarm has lasted long enough for them to be emptied.
+    pub failing_nodes: Vec<String>,
+    /// Hot or failing nodes that this round found no way to relieve or empty.
     pub stuck: Vec<Stuck>,
     /// Nodes that should have the taint of an emptied node and lack it, or the reverse.
     pub taints: Vec<(String, bool)>,
@@ -31,7 +33,7 @@ pub struct Round {
     pub savings: Savings,
 }
 
-/// A hot node, its heaviest pod, and why that stays.
+/// A hot node's heaviest pod, or one on a failing node, and why it stays.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stuck {
     pub node: String,
@@ -39,6 +41,7 @@ pub struct Stuck {
     pub pod: String,
     pub uid: String,
     pub cause: Stay,
+    pub is_failing: bool,
 }
 
 impl std::fmt::Display for Stuck {
@@ -50,6 +53,12 @@ impl std::fmt::Display for Stuck {
             cause,
             ..
         } = self;
+        if self.is_failing {
+            return write!(
+                out,
+                "{node} is failing, and {namespace}/{pod} stays on it because {cause}"
+            );
+        }
         write!(
             out,
             "{node} is hot and none of its pods can move; the heaviest, {namespace}/{pod}, stays because {cause}"
@@ -59,6 +68,7 @@ impl std::fmt::Display for Stuck {
 
 #[derive(Default)]
 struct Survey {
+    failing: Vec<String>,
     /// With their risks.
     hot: Vec<(f64, String, Reason)>,
     /// With what it takes to empty each for each watt saved, and their limits.
@@ -86,6 +96,7 @@ pub fn plan(engine: &mut impl Turns, now: Seconds) -> Round {
         }
     }
 
+    round.stuck = evacuate::evacuate(engine, &survey.failing, now);
     survey.hot.sort_by(|a, b| b.0.total_cmp(&a.0));
     for (_, node, reason) in survey.hot.iter().take(RELIEVED_A_ROUND) {
         engine.pause();
@@ -155,6 +166,12 @@ impl Engine {
         let (standing, name) = (&state.standing, || state.node.name.clone());
         if standing.heat.rounds >= settings.hot_for.get() {
             round.hot_nodes.push(name());
+        }
+        if self.is_to_be_evacuated(state) && !state.node.is_down && !state.node.cordoned {
+            round.failing_nodes.push(name());
+            survey
+                .failing
+                .extend((now >= standing.evacuation_rests_until).then(name));
         }
         if let Some(reason) = cause.filter(|_| is_ripe && now >= standing.relief_rests_until) {
             let risk = state.outlook.cpu.risk + state.outlook.memory.risk;
@@ -257,6 +274,7 @@ impl Engine {
             pod: name.to_owned(),
             uid: pod.uid.to_string(),
             cause,
+            is_failing: self.nodes[pod.node].health.risk.is_failing,
         }
     }
 }

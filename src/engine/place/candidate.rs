@@ -60,7 +60,7 @@ pub struct Candidate {
     pub added: f64,
     /// A guess at it, for the order of inspection.
     pub guess: f64,
-    /// For a node that fails to start pods, or has no memory left.
+    /// For a node that is failing, fails to start pods, or has no memory left.
     surcharge: f64,
     risk_before: f64,
     /// The worth of the slack that the pod takes: unrequested room and, once inspected,
@@ -174,7 +174,9 @@ impl<'a> Trial<'a> {
         let (rise, share) = self.certain_rise(state);
         let memory = &state.outlook.memory;
         let runs_out = memory.now + self.demand.memory.expected.now > memory.allocatable;
-        let surcharge = state.starts.surcharge(share) + if runs_out { OUT_OF_MEMORY } else { 0.0 };
+        let surcharge = state.starts.surcharge(share)
+            + state.health.surcharge(share)
+            + if runs_out { OUT_OF_MEMORY } else { 0.0 };
         let constraints = &self.pod.constraints;
         let crowding = self.crowd.as_ref().map(|crowd| crowd.at(node, state.zone));
         let mut candidate = Candidate {

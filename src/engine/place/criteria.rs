@@ -79,7 +79,7 @@ impl Criteria {
             has_data[Criterion::Workload as usize] = true;
             has_data[Criterion::Traffic as usize] |= traits.traffic.is_some();
             has_data[Criterion::Availability as usize] |=
-                traits.availability.is_some() || traits.ailing;
+                traits.availability.is_some() || traits.ailing || node.health.doubt > 0.0;
             has_data[Criterion::Security as usize] |= traits.security.is_some();
             has_data[Criterion::Price as usize] |= price.is_some();
             has_data[Criterion::Energy as usize] |= watts.is_some();
@@ -128,7 +128,9 @@ impl Criteria {
             },
             Criterion::Traffic => exactly(traits.traffic.map(|traffic| 1.0 - traffic)),
             Criterion::Availability if traits.ailing => [0.0, 0.1],
-            Criterion::Availability => exactly(traits.availability),
+            Criterion::Availability => {
+                exactly(traits.availability).map(|it| it * (1.0 - node.health.doubt))
+            }
             Criterion::Security => exactly(traits.security),
             Criterion::Price => {
                 exactly(price_per_core(node).map(|own| against(self.least_price, own)))

@@ -6,6 +6,7 @@ use super::candidate::{Candidate, Trial};
 use super::choose::{Decision, INSPECTED, Outcome, first};
 use super::criteria::Criterion;
 use crate::engine::Engine;
+use crate::engine::failure::Risk;
 use crate::engine::model::{PerResource, Pod, Resources};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,6 +43,7 @@ pub struct NodeVerdict {
     pub added_risk: f64,
     /// The forecast chance of overload within an hour, without the pod.
     pub overload_probability: Option<f64>,
+    pub failure: Risk,
     pub replicas_on_host: usize,
     pub replicas_in_zone: usize,
     /// The IVPFS score over the criteria, from −1 to 1.
@@ -64,6 +66,7 @@ pub enum Verdict {
     /// Passed to the scheduler, as the chosen one was.
     Shortlisted,
     NotNominated,
+    Failing,
     FailsToStartPods,
     Riskier,
     Tainted,
@@ -114,6 +117,7 @@ impl Engine {
         let verdict = match () {
             () if candidate.index == chosen.index => Verdict::Chosen,
             () if decision.outcome == Outcome::Nominated => Verdict::NotNominated,
+            () if !is_safe && state.health.risk.is_failing => Verdict::Failing,
             () if !is_safe && state.starts.failures > 0 => Verdict::FailsToStartPods,
             () if !is_safe => Verdict::Riskier,
             () if decision.is_shortlist => Verdict::Shortlisted,
@@ -138,6 +142,7 @@ impl Engine {
             risk: self.risk_with(candidate),
             added_risk: candidate.added_risk(),
             overload_probability: state.record.forecast.map(|it| it.overload_probability()),
+            failure: state.health.risk.clone(),
             replicas_on_host: candidate.crowding.on_host,
             replicas_in_zone: candidate.crowding.in_zone,
             score: candidate.rating.score(),

@@ -27,6 +27,6 @@ pub(super) use neighbours::Neighbours;
 pub(super) use outlook::{Change, Outlook};
 pub(super) use replicas::Replicas;
 pub use risk::AT_RISK;
-pub(super) use risk::SlotWeights;
+pub(super) use risk::{Ramp, SlotWeights};
 pub use shadow::Shadow;
 pub(super) use starts::StartRecord;

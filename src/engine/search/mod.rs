@@ -1,11 +1,14 @@
 //! Population searches over one kind of problem, with budgets counted in evaluations,
 //! so that the same seed gives the same answer on any machine.
 
+mod fish;
+mod foragers;
 mod genetic;
 mod particles;
 #[cfg(test)]
 mod tests;
 
+use foragers::{bats, bees, forage};
 use rand::{Rng, RngExt};
 
 /// One coordinate a dimension, each from 0 to 1.
@@ -53,10 +56,26 @@ pub enum Method {
     Pso,
     Ga,
     Random,
+    /// A fish swarm that starts from the better of each point and its quasi-opposite.
+    QoAfsa,
+    Afsa,
+    BeeColony,
+    Bat,
+    BeeBat,
 }
 
 impl Method {
-    pub const ALL: [Self; 4] = [Self::PsoGa, Self::Pso, Self::Ga, Self::Random];
+    pub const ALL: [Self; 9] = [
+        Self::PsoGa,
+        Self::Pso,
+        Self::Ga,
+        Self::Random,
+        Self::QoAfsa,
+        Self::Afsa,
+        Self::BeeColony,
+        Self::Bat,
+        Self::BeeBat,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -64,6 +83,11 @@ impl Method {
             Self::Pso => "pso",
             Self::Ga => "ga",
             Self::Random => "random",
+            Self::QoAfsa => "qo-afsa",
+            Self::Afsa => "afsa",
+            Self::BeeColony => "bee-colony",
+            Self::Bat => "bat",
+            Self::BeeBat => "bee-bat",
         }
     }
 
@@ -75,6 +99,14 @@ impl Method {
                 Self::PsoGa => particles::fly_and_breed(trials, population, rng),
                 Self::Pso => particles::fly(trials, population, rng),
                 Self::Ga => genetic::evolve(trials, population, rng),
+                Self::QoAfsa => {
+                    let school = fish::oppose(trials, population, rng)?;
+                    fish::swim(trials, school, rng)
+                }
+                Self::Afsa => fish::swim(trials, population, rng),
+                Self::BeeColony => forage(trials, population, &[bees], rng),
+                Self::Bat => forage(trials, population, &[bats], rng),
+                Self::BeeBat => forage(trials, population, &[bees, bats], rng),
                 Self::Random => loop {
                     trials.score(trials.random_point(rng))?;
                 },

@@ -66,9 +66,18 @@ fn every_method_spends_exactly_its_budget() {
 #[test]
 fn guided_searches_beat_random_search_tenfold_on_a_bowl() {
     let cost = |method| search(method, &mut problem(10, bowl), 2000).cost;
-    for method in [Method::PsoGa, Method::Pso, Method::Ga] {
+    for method in Method::ALL.into_iter().filter(|&it| it != Method::Random) {
         assert!(cost(method) < cost(Method::Random) / 10.0, "{method:?}");
     }
+}
+
+#[test]
+fn the_quasi_opposite_matches_the_worked_example() {
+    // On a range of 0 to 10, the opposite of 2 is 8.
+    assert_eq!(
+        [1.0, 0.5].map(|r| 10.0 * fish::quasi_opposite(0.2, r)),
+        [8.0, 6.5]
+    );
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The engine's behaviour, told as stories of a small cluster.
 
+mod failures;
 mod field_cases;
 mod forecasts;
 mod invariants;

@@ -19,7 +19,7 @@ pub(super) struct Moving {
     pub asked: usize,
     ended: Vec<Move>,
     round: Round,
-    stuck: Vec<Stay>,
+    pub stuck: Vec<Stay>,
 }
 
 impl Moving {
@@ -118,7 +118,7 @@ impl Moving {
         self.evicted.iter().map(route).collect()
     }
 
-    fn outcomes(&self) -> Vec<Phase> {
+    pub fn outcomes(&self) -> Vec<Phase> {
         self.ended.iter().map(|it| it.phase).collect()
     }
 }
@@ -551,25 +551,38 @@ fn a_new_leader_neither_repeats_a_move_nor_forgets_its_cool_down() {
     let (engine, now) = (&mut cluster.story.engine, cluster.story.now + 3.0 * MINUTE);
     engine.drop_moves(now);
     engine.adopt_move(cluster.ended[0].clone(), now);
-    assert_eq!(
-        engine.propose("web+", None, Reason::Evacuation, now),
-        Err(Stay::CoolingDown)
-    );
+    cluster.story.uses("a", cores(0.1));
+    cluster.story.load("b", 0.5, 4.84);
+    cluster.pass(15);
+    assert_eq!((cluster.asked, cluster.stuck.is_empty()), (1, false));
+    cluster.pass(20);
+    assert_eq!(cluster.asked, 2);
 }
 
 #[test]
-fn a_proposed_move_meets_the_same_checks_and_caps() {
-    let mut cluster = Moving::new(&["a", "b", "full"], |it| it.per_hour = 1.try_into().ok());
-    cluster.fill("a", &[2.0, 1.0]);
-    cluster.fill("full", &[7.0]);
-    cluster.pass(1);
-    let (engine, now) = (&mut cluster.story.engine, cluster.story.now);
-    let mut propose = |pod, to| engine.propose(pod, to, Reason::Evacuation, now);
-    assert_eq!(propose("a0", Some("full")), Err(Stay::NoSaferNode));
-    assert_eq!(propose("a0", None), Ok(()));
-    assert_eq!(propose("a1", Some("b")), Err(Stay::Capped));
-    cluster.pass(1);
+fn a_pod_whose_fellows_are_unready_does_not_keep_another_from_moving() {
+    let mut cluster = one_hot_node(|_| (), |_| ());
+    cluster.story.uses("a", cores(2.84));
+    cluster.fill("a", &[2.0]);
+    let mut unready = replica("web-2", "web");
+    unready.rules.anchor = Some(Stay::Unready);
+    cluster.run(unready, "b", cores(0.1));
+    cluster.pass(10);
     assert_eq!(cluster.routes(), ["a0 to b"]);
+}
+
+#[test]
+fn a_planned_move_is_left_to_whoever_cordons_its_node() {
+    let mut cluster = one_hot_node(|_| (), |_| ());
+    cluster.answer = Answer::Refused("a budget".into());
+    cluster.pass(8);
+    cluster.answer = Answer::Accepted;
+    cluster.story.node("a", |it| it.cordoned = true);
+    cluster.pass(10);
+    assert_eq!(
+        (cluster.asked, cluster.outcomes()),
+        (1, vec![Phase::Cancelled])
+    );
 }
 
 #[test]

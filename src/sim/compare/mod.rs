@@ -13,6 +13,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::fleet::Fleet;
+use super::incidents::Incident;
 use super::moves::Moving;
 use super::policy::{Choice, PEERS};
 use super::sizing;
@@ -28,6 +29,7 @@ pub struct Contest<'a> {
     pub draws: &'a Draws,
     pub fleet: &'a Fleet,
     pub timing: Timing,
+    pub incidents: &'a [Incident],
     /// The steps on which peers' settings are judged.
     pub tuned: Range<usize>,
     /// The steps that are reported.
@@ -138,6 +140,7 @@ impl Contest<'_> {
             trace,
             fleet: self.fleet,
             timing: self.timing,
+            incidents: self.incidents,
             seed: *seed,
             counted: counted.clone(),
         }

@@ -60,10 +60,7 @@ impl Node {
             zone: None,
             labels: BTreeMap::new(),
             taints: Vec::new(),
-            power: PowerModel::Cubic {
-                idle: 5.0 * capacity.cpu,
-                max: 12.0 * capacity.cpu,
-            },
+            power: PowerModel::typical(capacity.cpu),
         }
     }
 

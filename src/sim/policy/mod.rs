@@ -38,6 +38,11 @@ pub trait Policy {
     fn evictions(&mut self, _cluster: &Cluster, _wave: usize) -> Vec<Eviction> {
         Vec::new()
     }
+
+    /// Whether the pod is evicted because its node is expected to fail.
+    fn is_evacuating(&self, _pod: &PodSpec) -> bool {
+        false
+    }
 }
 
 /// What a policy is told before a run.

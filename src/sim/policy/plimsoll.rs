@@ -3,21 +3,23 @@
 use std::num::NonZeroUsize;
 
 use super::{Choice, Kind, Knob, Policy, Setup};
+use crate::engine::failure::{self, Monitor};
 use crate::engine::forecast::{Effort, FleetForecaster, Model};
 use crate::engine::history::{BUCKET, Sample};
 use crate::engine::model::{self, NodeTraits, Pod, Progress, Seconds, Workload};
-use crate::engine::moves::{self, Answer, Mode, Selection};
+use crate::engine::moves::{self, Answer, Mode, Reason, Selection};
 use crate::engine::settings::Profile;
 use crate::engine::{self, Engine, Settings};
-use crate::sim::fleet;
 use crate::sim::moves::Moving;
 use crate::sim::world::{Cluster, Destination, Eviction, NodeId, PodSpec, UsageRound};
+use crate::sim::{fleet, incidents};
 
 pub const PLIMSOLL: Kind = Kind {
     name: "plimsoll",
     knobs: &[
         Knob::new("profile", &["balanced", "pack"]),
         Knob::new("forecast", &FORECASTS),
+        Knob::new("predict-failures", &["on", "off"]),
     ],
     build: |setup, choice| Box::new(Plimsoll::new(setup, choice)),
 };
@@ -69,12 +71,14 @@ const FORECASTS: [&str; 1 + Model::NAMES.len()] = {
 
 struct Plimsoll {
     forecasts: Option<(FleetForecaster, Model, Effort)>,
+    monitor: Option<Monitor>,
     engine: Engine,
     /// The engine's ids, by the world's.
     nodes: Vec<engine::NodeId>,
     pods: Vec<Option<engine::PodId>>,
     /// How often each pod has left a node. Its replacement has its name, and a new UID.
     lives: Vec<usize>,
+    are_down: Vec<bool>,
 }
 
 impl Plimsoll {
@@ -103,8 +107,43 @@ impl Plimsoll {
             nodes: nodes.map(|node| engine.set_node(node, 0.0)).collect(),
             pods: Vec::new(),
             lives: Vec::new(),
+            monitor: (choice.word("predict-failures") == "on").then(Monitor::default),
+            are_down: vec![false; setup.fleet.nodes.len()],
             forecasts: model.map(|model| (FleetForecaster::default(), model, effort)),
             engine,
+        }
+    }
+
+    fn watch_health(&mut self, cluster: &Cluster) {
+        let (mut engine, now) = (&mut self.engine, cluster.now);
+        let nodes = || cluster.nodes.iter().zip(&cluster.health);
+        for ((spec, health), was_down) in nodes().zip(&mut self.are_down) {
+            let is_down = health.is_down;
+            if std::mem::replace(was_down, is_down) != is_down {
+                engine.set_node(
+                    model::Node {
+                        is_down,
+                        ..node(spec)
+                    },
+                    now,
+                );
+            }
+        }
+        let Some(monitor) = self.monitor.as_mut().filter(|_| !cluster.health.is_empty()) else {
+            return;
+        };
+        let readings = nodes().map(|(spec, health)| {
+            (
+                spec.name.clone(),
+                [(incidents::ERRORS.into(), health.errors as f32)].into(),
+            )
+        });
+        monitor.round(&mut engine, &readings.collect(), now);
+        let horizon = failure::Settings::default().horizon;
+        if monitor.review(horizon, now)
+            && let Ok(trained) = failure::train(monitor.log(), horizon, 1)
+        {
+            monitor.adopt(trained);
         }
     }
 
@@ -136,6 +175,7 @@ impl Policy for Plimsoll {
             self.engine.observe_node(id, Sample::new(stamp, usage), now);
         }
         self.engine.refresh(now);
+        self.watch_health(cluster);
         if let Some((forecaster, model, effort)) = &mut self.forecasts {
             forecaster.keep_up(&mut self.engine, *model, *effort, now);
             self.engine.refresh(now);
@@ -161,6 +201,11 @@ impl Policy for Plimsoll {
         self.pods.resize(cluster.pods_seen(), None);
         self.lives.resize(cluster.pods_seen(), 0);
         self.pods[spec.id] = Some(id);
+    }
+
+    fn is_evacuating(&self, spec: &PodSpec) -> bool {
+        let uid = self.uid(spec);
+        (self.engine.open_moves()).any(|it| it.uid == uid && it.reason == Reason::Evacuation)
     }
 
     fn evictions(&mut self, cluster: &Cluster, wave: usize) -> Vec<Eviction> {

@@ -19,7 +19,7 @@ pub fn amount(text: &str, decimal_comma: bool) -> anyhow::Result<f64> {
     Ok(value)
 }
 
-fn number(text: &str, decimal_comma: bool) -> anyhow::Result<f64> {
+pub fn number(text: &str, decimal_comma: bool) -> anyhow::Result<f64> {
     let error = match quantity::parse(text) {
         Ok(value) => return Ok(value),
         Err(error) => error,

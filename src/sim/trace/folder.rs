@@ -74,7 +74,7 @@ pub fn read(folder: &Path) -> anyhow::Result<(Vec<Series>, Defaults)> {
 }
 
 /// In order of name, without notes or what file managers leave behind.
-fn data_files(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
+pub fn data_files(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let is_clutter = |path: &Path| {
         let name = file_name(path).to_lowercase();
         let starts = [
@@ -114,7 +114,7 @@ fn file_name(path: &Path) -> String {
         .into()
 }
 
-fn is_table(path: &Path) -> bool {
+pub fn is_table(path: &Path) -> bool {
     file_name(path)
         .to_lowercase()
         .trim_end_matches(".gz")

@@ -8,6 +8,7 @@ mod marks;
 mod project;
 mod series;
 mod table;
+pub mod telemetry;
 pub mod usage;
 
 use std::collections::BTreeMap;

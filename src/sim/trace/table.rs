@@ -69,7 +69,7 @@ impl<R: Read> Read for Lines<R> {
     }
 }
 
-/// The columns to look for. Rows are indexed by position in `names`.
+/// The columns to look for. Rows are indexed by position in `names`. A name may be `this or that`.
 pub struct Columns {
     pub names: &'static [&'static str],
     /// So many of the first names must be present.
@@ -113,7 +113,7 @@ fn same_name(cell: &[u8], name: &str) -> bool {
         let letters = text.iter().filter(|b| b.is_ascii_alphanumeric());
         letters.map(u8::to_ascii_lowercase)
     }
-    letters(cell).eq(letters(name.as_bytes()))
+    (name.split(" or ")).any(|name| letters(cell).eq(letters(name.as_bytes())))
 }
 
 fn reader<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
@@ -166,9 +166,7 @@ impl Row<'_> {
 
     /// Empty if the cell or its column is absent.
     pub fn text(&self, column: usize) -> Cow<'_, str> {
-        let cell = self.header.positions[column].and_then(|at| self.cells.get(at));
-        let cell = cell.unwrap_or_default().trim_ascii();
-        str::from_utf8(cell).map_or_else(|_| String::from_utf8_lossy(cell), |t| t.trim().into())
+        self.header.positions[column].map_or("".into(), |at| self.text_at(at))
     }
 
     pub fn amount(&self, column: usize) -> anyhow::Result<f64> {
@@ -188,8 +186,11 @@ impl Row<'_> {
 
     pub fn fault(&self, column: usize, cause: impl Display) -> anyhow::Error {
         let position = self.header.positions[column].map_or(0, |at| at + 1);
-        let name = self.columns.names[column];
-        anyhow!("line {}, column {position} ({name}): {cause}", self.line)
+        self.fault_in(position, self.columns.names[column], cause)
+    }
+
+    fn fault_in(&self, number: usize, name: &str, cause: impl Display) -> anyhow::Error {
+        anyhow!("line {}, column {number} ({name}): {cause}", self.line)
     }
 }
 
@@ -261,4 +262,33 @@ fn read_rows(
     Ok(columns
         .filter(|&at| header.positions[at].is_none())
         .collect())
+}
+
+/// The columns that were not asked for, by their position in the file.
+impl Row<'_> {
+    pub fn other_filled_cells(&self) -> impl Iterator<Item = usize> {
+        let filled = (self.cells.iter().enumerate()).filter(|(_, it)| !it.trim_ascii().is_empty());
+        (filled.map(|(at, _)| at)).filter(|&at| !self.header.positions.contains(&Some(at)))
+    }
+
+    pub fn heading(&self, position: usize) -> Cow<'_, str> {
+        String::from_utf8_lossy(&self.header.cells[position])
+    }
+
+    pub fn text_at(&self, position: usize) -> Cow<'_, str> {
+        let cell = self.cells.get(position).unwrap_or_default().trim_ascii();
+        str::from_utf8(cell).map_or_else(|_| String::from_utf8_lossy(cell), |t| t.trim().into())
+    }
+
+    pub fn number_at(&self, position: usize) -> anyhow::Result<f64> {
+        let text = self.text_at(position);
+        self.marks
+            .note(&text, |cause| self.fault_at(position, cause));
+        cell::number(&text, self.header.delimiter == b';')
+            .map_err(|cause| self.fault_at(position, cause))
+    }
+
+    pub fn fault_at(&self, position: usize, cause: impl Display) -> anyhow::Error {
+        self.fault_in(position + 1, &self.heading(position), cause)
+    }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::engine::model::{MIB, Resources, Seconds};
 use crate::sim::fleet::{Fleet, Node};
+use crate::sim::incidents::Health;
 use crate::sim::trace;
 
 /// An index into [`Cluster::nodes`].
@@ -62,6 +63,8 @@ pub struct Cluster<'a> {
     /// Seconds since the trace's start.
     pub now: Seconds,
     pub nodes: &'a [Node],
+    /// By node, or empty if no node ever fails.
+    pub health: Vec<Health>,
     pods: Vec<PodSpec>,
     held: Vec<Held>,
 }
@@ -78,6 +81,7 @@ impl<'a> Cluster<'a> {
         Self {
             now: 0.0,
             nodes: &fleet.nodes,
+            health: Vec::new(),
             pods: Vec::new(),
             held: vec![Held::default(); fleet.nodes.len()],
         }
@@ -106,10 +110,15 @@ impl<'a> Cluster<'a> {
         self.held[node].scored_requests
     }
 
+    pub fn is_down(&self, node: NodeId) -> bool {
+        self.health.get(node).is_some_and(|it| it.is_down)
+    }
+
     /// kube-scheduler's own filters: requests, pod count and taints.
     pub fn fits(&self, pod: &PodSpec, node: NodeId) -> bool {
-        let (held, node) = (&self.held[node], &self.nodes[node]);
-        (held.requested + pod.requests).fits_in(node.capacity)
+        let (is_down, held, node) = (self.is_down(node), &self.held[node], &self.nodes[node]);
+        !is_down
+            && (held.requested + pod.requests).fits_in(node.capacity)
             && node.max_pods.is_none_or(|max| held.bindings.len() < max)
             && node.is_schedulable()
     }

@@ -52,16 +52,27 @@ impl<O: Observer> World<'_, O> {
         }
 
         let life = &self.scenario.trace.pods[pod];
-        let ending = self.ending.entry(life.end()).or_default();
-        ending.retain(|&(other, _)| other != pod);
-        self.cluster.unbind(pod, from);
-        (self.policy).removed(&self.cluster, self.cluster.pod(pod), from);
-        self.log(EventKind::Evict, pod, from);
+        let is_evacuation = self.policy.is_evacuating(self.cluster.pod(pod));
+        self.unplace(pod, from, EventKind::Evict);
         if self.scenario.counted.contains(&step) {
             let demand = life.demand[step - life.start];
             (self.outcome).count_eviction(demand, self.scenario.timing.restart);
+            self.outcome.evacuations += f64::from(is_evacuation);
+            self.outcome.needless_evacuations += f64::from(is_evacuation && !self.will_fail(from));
         }
         let offered = reserved.unwrap_or_else(|| self.feasible_sample(pod));
         self.place(pod, &offered);
+    }
+
+    /// Takes a pod off its node before its end.
+    pub(super) fn unplace(&mut self, pod: PodId, from: NodeId, event: EventKind) {
+        let ending = self
+            .ending
+            .entry(self.scenario.trace.pods[pod].end())
+            .or_default();
+        ending.retain(|&(other, _)| other != pod);
+        self.cluster.unbind(pod, from);
+        (self.policy).removed(&self.cluster, self.cluster.pod(pod), from);
+        self.log(event, pod, from);
     }
 }

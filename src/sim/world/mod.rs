@@ -2,6 +2,7 @@
 
 mod cluster;
 mod evict;
+mod fail;
 mod outcome;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -12,6 +13,7 @@ pub use evict::{Destination, Eviction};
 pub use outcome::{FULL, Outcome, Sla};
 
 use super::fleet::Fleet;
+use super::incidents::Incident;
 use super::policy::{Choice, Policy, Setup};
 use super::trace::Trace;
 use crate::engine::model::{Resources, Seconds};
@@ -44,6 +46,7 @@ pub struct Scenario<'a> {
     pub trace: &'a Trace,
     pub fleet: &'a Fleet,
     pub timing: Timing,
+    pub incidents: &'a [Incident],
     pub seed: u64,
     /// The run starts at step 0 and stops at the end of this range. Only the range is counted.
     pub counted: Range<usize>,
@@ -53,6 +56,8 @@ pub struct Scenario<'a> {
 pub enum EventKind {
     Place,
     Evict,
+    /// Its node has failed.
+    Lose,
     End,
 }
 
@@ -61,6 +66,7 @@ impl EventKind {
         match self {
             Self::Place => "place",
             Self::Evict => "evict",
+            Self::Lose => "lose",
             Self::End => "end",
         }
     }
@@ -104,6 +110,7 @@ impl Scenario<'_> {
         let mut world = World::new(self, policy, observer);
         for step in 0..self.counted.end {
             world.cluster.now = step as f64 * self.trace.step;
+            world.fail_nodes(step);
             let spent = world.deliver_metrics(step);
             world.end_pods(step);
             world.place_pods(step);

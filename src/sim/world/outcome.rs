@@ -14,7 +14,7 @@ pub struct Outcome {
     pub overload_minutes: f64,
     pub cpu_overload_minutes: f64,
     pub memory_overload_minutes: f64,
-    /// CPU demand above nodes' capacity, plus that of waiting and restarting pods.
+    /// CPU demand above nodes' capacity, plus that of waiting, restarting and lost pods.
     pub unserved_core_hours: f64,
     pub pending_pod_minutes: f64,
     pub evictions: f64,
@@ -24,6 +24,12 @@ pub struct Outcome {
     /// The part of `unserved_core_hours` that evicted pods lost while they restarted.
     pub restart_core_hours: f64,
     pub demand_core_hours: f64,
+    pub node_failures: f64,
+    /// From a node's failure until its pods' replacements serve.
+    pub lost_pod_minutes: f64,
+    /// Evictions off failing nodes, and those of them that no failure followed within a week.
+    pub evacuations: f64,
+    pub needless_evacuations: f64,
     /// How close nodes came to overload. It tells apart settings that have none.
     #[serde(skip)]
     pub strain: f64,
@@ -71,6 +77,11 @@ impl Outcome {
         self.unserved_core_hours += demand.cpu * restart / 3600.0;
     }
 
+    pub(super) fn count_loss(&mut self, demand: Resources, span: Seconds) {
+        self.lost_pod_minutes += span / 60.0;
+        self.unserved_core_hours += demand.cpu * span / 3600.0;
+    }
+
     pub fn sla(&self) -> Sla {
         let share = |part: f64, whole: f64| if whole > 0.0 { part / whole } else { 0.0 };
         let slatah = share(self.overload_minutes / 60.0, self.node_hours);
@@ -97,6 +108,10 @@ impl Outcome {
             energy_kwh: mean(|run| run.energy_kwh),
             restart_core_hours: mean(|run| run.restart_core_hours),
             demand_core_hours: mean(|run| run.demand_core_hours),
+            node_failures: mean(|run| run.node_failures),
+            lost_pod_minutes: mean(|run| run.lost_pod_minutes),
+            evacuations: mean(|run| run.evacuations),
+            needless_evacuations: mean(|run| run.needless_evacuations),
             strain: mean(|run| run.strain),
         }
     }
