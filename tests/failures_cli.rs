@@ -101,6 +101,30 @@ fn order_spelling_and_separator_change_nothing() {
 }
 
 #[test]
+fn a_date_may_be_spelled_in_any_clear_way() {
+    let folder = tempfile::tempdir().unwrap();
+    let results = ["%F", "%Y/%m/%d", "%d.%m.%Y", "%-d %b %Y"].map(|format| {
+        let dated = |line: &str| {
+            let (time, rest) = line.split_once(',').unwrap();
+            let time = time.parse().map_or(time.into(), |it: i64| {
+                jiff::Timestamp::from_second(it + 1_699_920_000)
+                    .unwrap()
+                    .strftime(format)
+                    .to_string()
+            });
+            format!("{time},{rest}\n")
+        };
+        fs::write(
+            folder.path().join("log.csv"),
+            rows().lines().map(dated).collect::<String>(),
+        )
+        .unwrap();
+        json(folder.path(), "failures train --data log.csv")
+    });
+    assert!(results.iter().all(|it| *it == results[0]));
+}
+
+#[test]
 fn bad_data_gets_a_clear_error_and_the_model_stays() {
     let folder = tempfile::tempdir().unwrap();
     let (folder, good) = (folder.path(), rows());

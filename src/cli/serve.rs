@@ -222,7 +222,8 @@ impl Serve {
             replica::copy(client, replicas, &own_pod, "/history", snapshot::decode),
             replica::copy(client, replicas, &own_pod, "/failures", failures::decode),
         );
-        *live.failures.lock() = failures::resume(folder, monitors);
+        *live.failures.lock() =
+            failures::resume(folder, monitors, config.failures.horizon, live.clock.now());
         failures::load_model(&mut live.failures.lock(), &config.failures);
         let now = live.clock.now();
         let longest = (stored.into_iter().chain(copied))

@@ -17,12 +17,15 @@ use super::state_folder::StateFolder;
 use super::{Live, events, snapshot};
 use crate::api::failure_model;
 use crate::engine::failure::{self, Model, Monitor, Readings, Settings, Trial};
+use crate::engine::model::Seconds;
 
 const FILE: &str = "failures.bin";
 const MAGIC: &[u8; 8] = b"PLIMFAIL";
 const VERSION: u32 = 1;
 /// A log that has grown is saved after this many usage intervals at most.
 const INTERVALS_A_SAVE: u32 = 20;
+/// While queries fail, the last readings stand for this long, so that one lost answer ends no alarm.
+const INTERVALS_TRUSTED: u32 = 10;
 
 pub fn encode(monitor: &Monitor) -> anyhow::Result<Vec<u8>> {
     snapshot::to_sealed(monitor, MAGIC, VERSION)
@@ -32,12 +35,17 @@ pub fn decode(bytes: &[u8]) -> anyhow::Result<Monitor> {
     snapshot::from_sealed(bytes, MAGIC, VERSION)
 }
 
-/// The one with the longest log, of the stored monitor and those of other replicas.
-pub fn resume(folder: Option<&StateFolder>, copies: Vec<Monitor>) -> Monitor {
+/// The one with the most recent history, of the stored monitor and those of other replicas.
+pub fn resume(
+    folder: Option<&StateFolder>,
+    copies: Vec<Monitor>,
+    horizon: Seconds,
+    now: Seconds,
+) -> Monitor {
     let stored = folder.and_then(|it| it.read(FILE, "failure history", decode));
     let monitors = copies.into_iter().chain(stored);
-    let longest = monitors.max_by_key(|it| (it.log().failures(), it.log().rows()));
-    longest.unwrap_or_default()
+    let best = monitors.max_by(|a, b| a.worth(horizon, now).total_cmp(&b.worth(horizon, now)));
+    best.unwrap_or_default()
 }
 
 /// A model that cannot be used is an error in the log, as placement must go on.
@@ -80,24 +88,35 @@ pub async fn keep(
     let mut ticks = time::interval(interval);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let (mut training, mut save_at, mut last_problem) = (None, None, None);
+    let (mut readings, mut read_at) = (Readings::default(), Instant::now());
     loop {
         ticks.tick().await;
         // In a frozen view, a node that came back would seem to have failed.
         if !live.is_current() {
             continue;
         }
-        let (readings, problem) = match &source {
+        let (answers, problem) = match &source {
             Some(source) => prometheus::read_signals(source, &settings.signals, interval).await,
             None => (Readings::default(), None),
         };
         if let Some(error) = problem.as_ref().filter(|_| problem != last_problem) {
             tracing::warn!(error, "cannot read a failure signal");
         }
+        if problem.is_none() || read_at.elapsed() > interval * INTERVALS_TRUSTED {
+            (readings, read_at) = (
+                answers,
+                if problem.is_none() {
+                    Instant::now()
+                } else {
+                    read_at
+                },
+            );
+        }
         last_problem = problem;
         let ended = training.take_if(|it: &mut JoinHandle<_>| it.is_finished());
         let trained = futures::future::OptionFuture::from(ended)
             .await
-            .transpose()?;
+            .map(|it| it.unwrap_or_else(|panic| Err(panic.into())));
         let has_news = block_in_place(|| {
             let (mut monitor, now) = (live.failures.lock(), live.clock.now());
             let has_trained = trained.is_some_and(|it| adopt(&mut monitor, it));

@@ -49,8 +49,8 @@ pub struct Warnings {
 impl Warnings {
     /// As rare and as noisy as the alarms that the trees raise for Backblaze's disks.
     pub const LIKE_DISKS: Self = Self {
-        share: 0.25,
-        false_ones: 1.0,
+        share: 0.3,
+        false_ones: 1.8,
     };
 }
 

@@ -7,7 +7,7 @@ use crate::engine::moves::REMOVAL_TAINTS;
 
 /// Parts of the names of the conditions, from the kubelet and node-problem-detector, that report
 /// trouble when true. Others, such as `KernelReady`, are good news.
-const FAULTS: [&str; 7] = [
+const FAULTS: [&str; 9] = [
     "Deadlock",
     "Readonly",
     "ReadOnly",
@@ -15,6 +15,8 @@ const FAULTS: [&str; 7] = [
     "Unhealthy",
     "Problem",
     "Corrupt",
+    "Fatal",
+    "XfsShutdown",
 ];
 /// These come with load, or while a node starts.
 const STRAINS: [&str; 2] = ["Pressure", "Unavailable"];

@@ -97,7 +97,7 @@ pub fn failures(cases: &[Case]) -> usize {
     events.collect::<foldhash::HashSet<_>>().len()
 }
 
-/// The signals that take more than one value in the cases.
+/// The signals that take more than one value in the cases, in order of name.
 pub fn varying_signals(log: &Log, cases: &[Case]) -> Vec<usize> {
     let varies = |&signal: &usize| {
         let mut values = (cases.iter()).filter_map(|it| it.machine.value(signal, it.row as usize));
@@ -105,5 +105,7 @@ pub fn varying_signals(log: &Log, cases: &[Case]) -> Vec<usize> {
             .next()
             .is_some_and(|first| values.any(|it| it != first))
     };
-    (0..log.signals.len()).filter(varies).collect()
+    let mut signals: Vec<_> = (0..log.signals.len()).filter(varies).collect();
+    signals.sort_by_key(|&it| &log.signals[it]);
+    signals
 }

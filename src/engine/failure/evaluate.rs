@@ -176,7 +176,7 @@ fn split<'a>(
     share: f64,
 ) -> anyhow::Result<(Vec<Case<'a>>, Vec<Case<'a>>)> {
     cases.first().context(
-        "no row can be learned from: they cover less than one horizon, or every row is of a failure",
+        "no row can be learned from: they cover less than one horizon (plain numbers are read as seconds), or every row is of a failure",
     )?;
     let [first, last] = cases::span(cases);
     let end = first + share * (last - first);

@@ -19,6 +19,7 @@ mod rule;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod track_record;
 mod trees;
 
 pub use evaluate::{Alarms, Evaluation, Score, Trial, evaluate, train};

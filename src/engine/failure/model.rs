@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::calibration::{Calibration, Judged};
 use super::cases::{self, Case};
-use super::features::FEATURES_A_SIGNAL;
+use super::features::{FEATURES_A_SIGNAL, Moment};
 use super::log::Log;
 use super::trees::{self, Trees};
 use crate::engine::model::Seconds;
@@ -15,6 +15,7 @@ use crate::engine::model::Seconds;
 /// Training looks at this many cases of each class at most, and at fewer if they are wide.
 const MOST_CASES: usize = 80_000;
 const MOST_VALUES: usize = 8_000_000;
+const OFTEN_MISSING: f64 = 0.01;
 const FOLDS: u32 = 3;
 /// A signal is named as a cause if it adds this much to the log-odds.
 const NOTABLE: f32 = 0.5;
@@ -24,6 +25,8 @@ const MOST_CAUSES: usize = 3;
 pub struct Model {
     pub horizon_seconds: Seconds,
     pub signals: Vec<String>,
+    /// For each signal, whether it has learned what to make of a machine without it.
+    are_optional: Vec<bool>,
     /// The times of the first and last row that it learned from.
     pub trained_on: [Seconds; 2],
     calibration: Calibration,
@@ -64,9 +67,16 @@ impl Model {
         };
         let held_out: Vec<Judged> = table.par_iter().zip(&sample).map(judge).collect();
 
+        let is_optional = |signal: usize| {
+            let missing = table
+                .iter()
+                .filter(|row| row[signal * FEATURES_A_SIGNAL].is_nan());
+            missing.count() as f64 >= OFTEN_MISSING * table.len() as f64
+        };
         Ok(Self {
             horizon_seconds: horizon,
             signals: signals.iter().map(|&it| log.signals[it].clone()).collect(),
+            are_optional: (0..signals.len()).map(is_optional).collect(),
             trained_on: cases::span(cases),
             calibration: Calibration::fit(&held_out),
             trees: grown.swap_remove(FOLDS as usize),
@@ -76,7 +86,10 @@ impl Model {
     /// For a model that comes from a file.
     pub fn check(&self) -> anyhow::Result<()> {
         let features = self.signals.len() * FEATURES_A_SIGNAL;
-        ensure!(self.trees.are_sound(features), "its trees are damaged");
+        ensure!(
+            self.trees.are_sound(features) && self.are_optional.len() == self.signals.len(),
+            "its trees are damaged"
+        );
         ensure!(self.horizon_seconds > 0.0, "its horizon is not above zero");
         Ok(())
     }
@@ -92,6 +105,14 @@ impl Model {
             missing.join(", ")
         );
         Ok(self.signals.iter().filter_map(place).collect())
+    }
+
+    /// To a model, a signal that has gone silent looks like one that has frozen.
+    pub(super) fn can_judge(&self, moment: &Moment, signals: &[usize]) -> bool {
+        let is_there = |&signal: &usize| moment.value(signal).is_some();
+        let mut all = signals.iter().zip(&self.are_optional);
+        signals.iter().any(is_there)
+            && all.all(|(it, &is_optional)| is_there(it) || (is_optional && !moment.has_lost(*it)))
     }
 
     pub(super) fn probability(&self, features: &[f32]) -> f64 {

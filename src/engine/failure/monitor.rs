@@ -13,6 +13,7 @@ use super::log::Log;
 use super::model::Model;
 use super::outage::{self, Ending, Outage};
 use super::rule::{FAULTS, FLAPS, Rule, Sign};
+use super::track_record::TrackRecord;
 use crate::engine::model::{Resource, Seconds};
 use crate::engine::moves::Turns;
 use crate::engine::state::NodeState;
@@ -34,8 +35,7 @@ const HORIZONS_KEPT: f64 = 52.0;
 const MOST_ROWS: usize = 400_000;
 /// A row is kept each step, and when the warning signs change, at most so many times a step.
 const MOST_ROWS_A_STEP: f64 = 24.0;
-/// Rising errors start out as if half of one in two such warnings had come true.
-const PRIOR: [f64; 2] = [0.5, 2.0];
+
 const NODES_A_TURN: usize = 16;
 
 /// The configured signals' present values, by node.
@@ -45,9 +45,10 @@ pub type Readings = HashMap<String, BTreeMap<String, f32>>;
 pub struct Monitor {
     log: Log,
     watches: BTreeMap<String, Watch>,
-    /// Spells of rising errors, and how many of them a failure followed.
-    warnings: u32,
-    true_warnings: u32,
+    record: TrackRecord,
+    judged_at: Seconds,
+    /// When too many nodes were last failing, unless a cool-down has passed since.
+    storm_seen_at: Option<Seconds>,
     /// It is here only while it beats the rule.
     own_model: Option<Model>,
     trial: Option<Trial>,
@@ -70,6 +71,7 @@ struct Watch {
     totals: [f32; 5],
     /// In the last row that was kept.
     signs: usize,
+    /// When its errors began to rise, if that was within a horizon.
     warned_at: Option<Seconds>,
 }
 
@@ -94,6 +96,14 @@ impl Monitor {
         &self.log
     }
 
+    /// For choosing among copies: its rows, with older ones counting less.
+    pub fn worth(&self, horizon: Seconds, now: Seconds) -> f64 {
+        let times = self.log.machines.values().flat_map(|it| &it.times);
+        times
+            .map(|time| (1.0 - (now - time).abs() / (HORIZONS_KEPT * horizon)).max(0.0))
+            .sum()
+    }
+
     pub fn summary(&self) -> Summary {
         Summary {
             has_model: self.own_model.is_some() || self.given_model.is_some(),
@@ -108,6 +118,7 @@ impl Monitor {
         let cool_down = engine.settings.moves.cool_down;
         let built_in = BUILT_IN.map(|name| self.log.signal(name));
         let is_widespread = self.is_outage_widespread(engine.nodes.listed().map(|it| it.1), now);
+        self.age_warnings(settings.horizon, now);
         let (mut has_grown, mut index) = (false, 0);
         while index < engine.nodes.index_bound() {
             if let Some(id) = engine.nodes.at(index) {
@@ -134,8 +145,19 @@ impl Monitor {
         self.watches
             .retain(|name, _| engine.node_id(name).is_some());
         self.company = std::mem::take(&mut self.next_company);
-        engine.review_storm(now);
+        engine.review_storm(&mut self.storm_seen_at, now);
         has_grown
+    }
+
+    fn age_warnings(&mut self, horizon: Seconds, now: Seconds) {
+        let passed = (now - std::mem::replace(&mut self.judged_at, now)) / horizon;
+        let mut open = 0;
+        for watch in self.watches.values_mut() {
+            open += usize::from(watch.warned_at.is_some());
+            watch.warned_at.take_if(|at| (now - *at).abs() >= horizon);
+        }
+        self.record
+            .wait(passed.clamp(0.0, 1.0 / STEPS_A_HORIZON), open);
     }
 
     fn is_outage_widespread<'a>(
@@ -170,8 +192,9 @@ impl Monitor {
         match watch.outage.follow(node.is_down, is_excused, now) {
             Some(Ending::Flap) => watch.totals[0] += 1.0,
             Some(Ending::Failure { at }) => {
-                let was_warned = watch.warned_at.take().is_some_and(|it| at - it <= horizon);
-                self.true_warnings += u32::from(was_warned);
+                if let Some(since) = watch.warned_at.take() {
+                    self.record.note_failure((now - since) / horizon);
+                }
                 let machine = self.log.machines.get_mut(&node.name);
                 return machine.map(|it| it.failures.push(at)).is_some();
             }
@@ -204,11 +227,7 @@ impl Monitor {
             .collect();
         let has = |signs: &[(Sign, &str)], sign| signs.iter().any(|it| it.0 == sign);
         if has(&signs, Sign::Errors) {
-            let is_new = watch
-                .warned_at
-                .replace(now)
-                .is_none_or(|it| now - it > horizon);
-            self.warnings += u32::from(is_new);
+            watch.warned_at.get_or_insert(now);
         }
         let steps = age * STEPS_A_HORIZON / horizon;
         let is_kept =
@@ -221,11 +240,9 @@ impl Monitor {
         if let Some(model) = self.own_model.as_ref().or(self.given_model.as_ref()) {
             let moment = moment(model.horizon_seconds);
             self.next_company.add(&moment, self.log.signals.len());
-            // To a model, a signal that has gone silent looks like one that has frozen.
+
             let is_seen = |signals: &Vec<usize>| {
-                signals.iter().any(|&it| moment.value(it).is_some())
-                    && !signals.iter().any(|&it| moment.has_lost(it))
-                    && !self.company.is_empty()
+                model.can_judge(&moment, signals) && !self.company.is_empty()
             };
             if let Some(signals) = model.find_signals(&self.log.signals).ok().filter(is_seen) {
                 let features = moment.features(&signals, &self.company);
@@ -237,8 +254,7 @@ impl Monitor {
             }
         }
         if has(&signs, Sign::Errors) {
-            let record =
-                (f64::from(self.true_warnings) + PRIOR[0]) / (f64::from(self.warnings) + PRIOR[1]);
+            let record = self.record.probability();
             risk.probability = Some(risk.probability.map_or(record, |it| it.max(record)));
         }
         risk.signals

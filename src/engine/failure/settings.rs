@@ -1,6 +1,7 @@
 //! What an operator can set about failure prediction.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use serde::de::Error;
@@ -24,7 +25,7 @@ pub struct Settings {
     #[serde(deserialize_with = "probability")]
     pub evacuate_at: f64,
     /// With more nodes than this failing at once, none is emptied. Without it, a tenth of all.
-    pub max_nodes: Option<usize>,
+    pub max_nodes: Option<NonZeroUsize>,
     pub planner: Planner,
     /// The file of a trained model.
     pub model: Option<String>,
@@ -49,7 +50,7 @@ impl Default for Settings {
 
 impl Settings {
     pub fn most_failing(&self, nodes: usize) -> usize {
-        self.max_nodes.unwrap_or((nodes / 10).max(1))
+        self.max_nodes.map_or((nodes / 10).max(1), usize::from)
     }
 
     pub fn check_horizon(horizon: Duration) -> Result<Seconds, &'static str> {

@@ -122,13 +122,19 @@ fn trees_learn_a_signal_and_name_it() {
         .values()
         .find(|it| it.failures.len() == 1)
         .unwrap();
-    let (moment, signals) = (Moment::new(doomed, doomed.times.len() - 1, WEEK), [0, 1]);
+    let (moment, signals) = (Moment::new(doomed, doomed.times.len() - 1, WEEK), [1, 0]);
     let features = moment.features(
         &signals,
         Companies::of(&log, WEEK).at(doomed.failures[0] - DAY),
     );
     assert!(model.probability(&features) > 0.5);
     assert_eq!(model.causes(&features)[0], "wear");
+
+    let lacking = machine(&[0.0, 1.0]);
+    assert!(
+        model.can_judge(&moment, &signals)
+            && !model.can_judge(&Moment::new(&lacking, 1, WEEK), &signals)
+    );
 
     let evaluation = evaluate(&log, None, WEEK, false, 1).unwrap();
     assert!(evaluation.tested_on[0] > evaluation.trained_on[1] + WEEK);

@@ -17,6 +17,11 @@ impl PowerModel {
         }
     }
 
+    /// What full load costs: only the rise above idle, on a machine that is on anyway.
+    pub fn watts_to_fill(&self, is_on: bool) -> f64 {
+        self.watts(1.0) - if is_on { self.watts(0.0) } else { 0.0 }
+    }
+
     pub fn watts(&self, cpu_utilization: f64) -> f64 {
         let load = cpu_utilization.clamp(0.0, 1.0);
         match self {

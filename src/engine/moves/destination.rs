@@ -206,13 +206,9 @@ impl Engine {
     }
 }
 
-/// What a core of load costs there: only the rise above idle on a node that is on anyway.
+/// What a core of load costs there.
 pub fn watts_per_core(state: &NodeState) -> f64 {
-    let watts = |load| state.node.traits.power.map_or(0.0, |it| it.watts(load));
-    let paid_anyway = if state.standing.is_in_use() {
-        watts(0.0)
-    } else {
-        0.0
-    };
-    (watts(1.0) - paid_anyway).max(0.0) / state.outlook.cpu.allocatable
+    let watts =
+        (state.node.traits.power).map_or(0.0, |it| it.watts_to_fill(state.standing.is_in_use()));
+    watts.max(0.0) / state.outlook.cpu.allocatable
 }

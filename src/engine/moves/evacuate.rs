@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 
+use super::book::Resting;
 use super::{Reason, Stuck, Turns};
 use crate::engine::Engine;
 use crate::engine::model::{PerResource, PowerModel, Resources, Seconds, Stay};
@@ -15,28 +16,40 @@ use crate::engine::state::{NodeId, NodeState, PodState};
 /// These bound the time of a round. A pod that none of the hosts suits is tried on all nodes.
 const MOST_HOSTS: usize = 500;
 const MOST_GUESTS: usize = 1000;
+const MOST_TRIES: usize = 2 * MOST_GUESTS;
 /// How long a node is left alone once its pods have been planned for.
 const REST: Seconds = 60.0;
 
-/// Returns, for each of the nodes on which some pod must stay, one such pod.
+/// Requota, for each of the nodes on which some pod must stay, one such pod.
 pub fn evacuate(engine: &mut impl Turns, nodes: &[String], now: Seconds) -> Vec<Stuck> {
-    let (mut pods, mut stuck) = (Vec::new(), Vec::new());
-    let mut under_way = engine.moves_by_workload();
+    let (mut evacuees, mut stuck) = (Vec::new(), Vec::new());
     for node in nodes {
         engine.pause();
-        engine.list_evacuees(node, &mut under_way, &mut pods, &mut stuck, now);
+        engine.list_evacuees(node, &mut evacuees, &mut stuck, now);
     }
-    pods.truncate(MOST_GUESTS.min(engine.moves_left(0.0)));
-    let destinations = plan(engine, &pods, now);
-    for (uid, destination) in pods.iter().zip(destinations) {
+    // The plan is for those that the caps let go now. Any of the others may take the turn of one that cannot.
+    let mut quota = engine.quota();
+    let mut first = quota.clone();
+    let first = evacuees
+        .iter()
+        .filter(|it| first.take(&it.owner))
+        .map(|it| it.uid.clone());
+    let destinations = plan(engine, first.take(MOST_GUESTS).collect(), now);
+    let mut tries = 0;
+    for Evacuee { uid, owner } in &evacuees {
+        if tries == MOST_TRIES || !quota.has_one_for(owner) {
+            continue;
+        }
+        tries += 1;
         engine.pause();
-        if let Err(cause) = engine.evacuate_pod(uid, destination.as_deref(), now) {
-            stuck.extend(
+        match engine.evacuate_pod(uid, destinations.get(uid).map(String::as_str), now) {
+            Ok(()) => _ = quota.take(owner),
+            Err(cause) => stuck.extend(
                 engine
                     .pods
                     .find(uid)
                     .map(|id| engine.stuck(&engine.pods[id], cause)),
-            );
+            ),
         }
     }
     stuck.retain(|it| !matches!(it.cause, Stay::Moving | Stay::UnknownVolumes));
@@ -45,16 +58,17 @@ pub fn evacuate(engine: &mut impl Turns, nodes: &[String], now: Seconds) -> Vec<
     stuck
 }
 
-fn plan(engine: &mut impl Turns, pods: &[Arc<str>], now: Seconds) -> Vec<Option<String>> {
+/// Destinations, by UID.
+fn plan(engine: &mut impl Turns, pods: Vec<Arc<str>>, now: Seconds) -> HashMap<Arc<str>, String> {
     if pods.is_empty() {
-        return Vec::new();
+        return HashMap::default();
     }
     let (names, hosts) = engine.hosts(now);
     let mut problem = Rehousing {
         hosts,
         guests: Vec::new(),
     };
-    for uid in pods {
+    for uid in &pods {
         engine.pause();
         problem
             .guests
@@ -62,12 +76,41 @@ fn plan(engine: &mut impl Turns, pods: &[Arc<str>], now: Seconds) -> Vec<Option<
     }
     let planner = engine.settings.failures.planner;
     let plan = engine.aside(|| problem.plan(planner, &mut Pcg64Mcg::seed_from_u64(now.to_bits())));
-    let name = |host: Option<usize>| Some(names[host?].clone());
-    plan.hosts.into_iter().map(name).collect()
+    let route = |(uid, host): (_, Option<usize>)| Some((uid, names[host?].clone()));
+    pods.into_iter().zip(plan.hosts).filter_map(route).collect()
 }
 
-/// By namespace and owner.
-type Counts = HashMap<(String, String), usize>;
+struct Evacuee {
+    uid: Arc<str>,
+    owner: Resting,
+}
+
+/// How many more moves may be opened, in all and for each workload.
+#[derive(Clone)]
+struct Quota {
+    left: usize,
+    per_workload: usize,
+    taken: HashMap<Resting, usize>,
+}
+
+impl Quota {
+    fn has_one_for(&self, owner: &Resting) -> bool {
+        self.left > 0
+            && self
+                .taken
+                .get(owner)
+                .is_none_or(|&it| it < self.per_workload)
+    }
+
+    fn take(&mut self, owner: &Resting) -> bool {
+        let has_one = self.has_one_for(owner);
+        if has_one {
+            self.left -= 1;
+            *self.taken.entry(owner.clone()).or_default() += 1;
+        }
+        has_one
+    }
+}
 
 impl Engine {
     /// Whether the node's alarm has lasted, and may be acted on.
@@ -75,21 +118,22 @@ impl Engine {
         state.health.alarms >= self.settings.moves.hot_for.get() && !self.is_evacuation_halted()
     }
 
-    fn moves_by_workload(&self) -> Counts {
-        let mut counts = Counts::default();
-        for workload in self.open_moves().map(|it| &it.workload) {
-            *counts
-                .entry((workload.namespace.clone(), workload.owner.clone()))
-                .or_default() += 1;
+    fn quota(&self) -> Quota {
+        let mut taken = HashMap::default();
+        for entry in self.open_moves() {
+            *taken.entry(Resting::workload(&entry.workload)).or_default() += 1;
         }
-        counts
+        Quota {
+            left: self.moves_left(0.0),
+            per_workload: self.settings.moves.per_workload.get(),
+            taken,
+        }
     }
 
     fn list_evacuees(
         &mut self,
         node: &str,
-        under_way: &mut Counts,
-        pods: &mut Vec<Arc<str>>,
+        evacuees: &mut Vec<Evacuee>,
         stuck: &mut Vec<Stuck>,
         now: Seconds,
     ) {
@@ -101,17 +145,12 @@ impl Engine {
                 0 => Err(Stay::Capped),
                 _ => self.may_plan(pod, Reason::Evacuation, now),
             };
-            if let Err(cause) = verdict {
-                stuck.push(self.stuck(pod, cause));
-                continue;
-            }
-            let workload = self.workloads.name(pod.workload);
-            let key = (workload.namespace.clone(), workload.owner.clone());
-            let fellows = under_way.entry(key).or_default();
-            // The others are planned for once it is known where this one went.
-            if *fellows < self.settings.moves.per_workload.get() {
-                *fellows += 1;
-                pods.push(pod.uid.clone());
+            match verdict {
+                Ok(()) => evacuees.push(Evacuee {
+                    uid: pod.uid.clone(),
+                    owner: Resting::workload(self.workloads.name(pod.workload)),
+                }),
+                Err(cause) => stuck.push(self.stuck(pod, cause)),
             }
         }
     }

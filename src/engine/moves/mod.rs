@@ -73,8 +73,7 @@ pub(super) struct Moves {
     last_drain: Option<Seconds>,
     /// No node is emptied until then.
     drains_rest_until: Seconds,
-    /// When too many nodes were last failing, unless a cool-down has passed since.
-    storm_seen_at: Option<Seconds>,
+    is_evacuation_halted: bool,
 }
 
 /// What moves keep about a node.

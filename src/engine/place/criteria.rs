@@ -146,11 +146,7 @@ impl Criteria {
     /// others be switched off, so then the whole draw counts.
     fn watts_per_core(&self, node: &NodeState) -> Option<f64> {
         let power = node.node.traits.power.as_ref()?;
-        let paid_anyway = match self.profile {
-            Profile::Balanced => power.watts(0.0),
-            Profile::Pack => 0.0,
-        };
-        Some((power.watts(1.0) - paid_anyway) / cores(node))
+        Some(power.watts_to_fill(self.profile == Profile::Balanced) / cores(node))
     }
 }
 

@@ -83,12 +83,7 @@ pub enum Planner {
 
 impl Host {
     pub fn watts_per_core(&self) -> f64 {
-        let paid_anyway = if self.is_on {
-            self.power.watts(0.0)
-        } else {
-            0.0
-        };
-        (self.power.watts(1.0) - paid_anyway) / self.allocatable.cpu
+        self.power.watts_to_fill(self.is_on) / self.allocatable.cpu
     }
 
     fn can_bear(&self, burden: &Burden) -> bool {

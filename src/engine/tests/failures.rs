@@ -242,13 +242,42 @@ fn rising_errors_lose_their_say_when_no_failure_follows_and_win_it_back() {
         watched.pass(1);
         watched.risk(&format!("n{node}")).is_failing
     };
-    assert_eq!(
-        [0, 1, 2, 3, 4].map(|it| warn(&mut watched, it)),
-        [true, true, true, false, false]
-    );
-    watched.set([0], DOWN);
+    assert_eq!([0, 1, 2, 3, 4].map(|it| warn(&mut watched, it)), [true; 5]);
+    assert!(watched.cluster.story.engine.is_evacuation_halted());
+    for _ in 0..8 {
+        watched.cluster.story.now += 24.0 * HOUR;
+        watched.pass(1);
+    }
+    assert!(!warn(&mut watched, 5));
+    watched.set([5], DOWN);
     watched.pass(7);
-    assert!(warn(&mut watched, 5));
+    assert!(warn(&mut watched, 6));
+}
+
+#[test]
+fn a_node_whose_errors_always_rise_is_not_shunned_for_good() {
+    let mut watched = Watched::new(10, Mode::Off);
+    let mut verdicts = Vec::new();
+    for day in 0..60u8 {
+        watched.report(0, "disk_errors", day.into());
+        watched.cluster.story.now += 24.0 * HOUR;
+        watched.pass(1);
+        verdicts.push(watched.risk("n0").is_failing);
+    }
+    assert_eq!((verdicts[2], verdicts[59]), (true, false));
+}
+
+#[test]
+fn a_replica_with_no_legal_node_does_not_hold_up_its_fellows() {
+    let mut watched = Watched::new(3, Mode::On);
+    let mut bound = replica("db-0", "db");
+    bound.constraints.node_selector = super::moves::is("disk", "local");
+    watched.cluster.run(bound, "n0", cores(0.5));
+    watched.cluster.run(replica("db-1", "db"), "n0", cores(0.5));
+    watched.set([0], FAULTY);
+    watched.pass(15);
+    assert_eq!(watched.pods_on("n0"), 1);
+    assert_eq!(watched.cluster.stuck.last(), Some(&Stay::NoLegalNode));
 }
 
 /// Nodes fail in turn, each after four days of restarting pods, which the plain rule does not read.

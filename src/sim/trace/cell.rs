@@ -2,7 +2,7 @@
 
 use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
-use jiff::civil::DateTime;
+use jiff::civil::{Date, DateTime};
 use jiff::tz::Offset;
 
 use crate::api::quantity;
@@ -71,7 +71,13 @@ pub fn time(text: &str, decimal_comma: bool) -> anyhow::Result<Seconds> {
 }
 
 pub fn is_seconds(time: &str) -> bool {
-    let is_dated = time.contains([':', '/']) || time.matches('-').count() > 1;
+    // As in `1.3.2025` and `1 Mar 2025`.
+    let ends_in_year = time.rsplit_once(['.', ' ']).is_some_and(|(day, year)| {
+        year.len() == 4
+            && day.contains(|it: char| it == '.' || it.is_alphabetic())
+            && year.bytes().all(|it| it.is_ascii_digit())
+    });
+    let is_dated = time.contains([':', '/']) || time.matches('-').count() > 1 || ends_in_year;
     !is_dated && time.ends_with(|c: char| c.is_ascii_digit())
 }
 
@@ -90,7 +96,10 @@ fn civil(text: &str) -> anyhow::Result<DateTime> {
         let mut formats = dates
             .iter()
             .flat_map(|d| clocks.map(|c| format!("{d} {c}")));
-        formats.find_map(|format| DateTime::strptime(format, bare).ok())
+        let day = || dates.iter().find_map(|it| Date::strptime(it, bare).ok());
+        formats
+            .find_map(|format| DateTime::strptime(format, bare).ok())
+            .or_else(|| day().map(DateTime::from))
     };
     let found = bare.parse().ok().or_else(spelled);
     // A two-digit year leaves the order of the fields in doubt.
