@@ -38,9 +38,13 @@ type Rows = Vec<(String, String)>;
 
 fn main() -> anyhow::Result<()> {
     let sandbox = Sandbox::new();
-    let mut sites = [Site::new(&sandbox, 500)?, Site::new(&sandbox, 5000)?];
+    let small = Site::new(&sandbox, 500)?;
     // Training is the same at any size, and its models fit any cluster.
-    let models = sites[0].train()?;
+    let (large, models) = thread::scope(|scope| {
+        let models = scope.spawn(|| small.train());
+        (Site::new(&sandbox, 5000), models.join().unwrap())
+    });
+    let (mut sites, models) = ([small, large?], models?);
     for site in &mut sites {
         site.measure_during_training();
         fs::copy(&models, site.state.join("models.bin"))?;
@@ -175,7 +179,7 @@ impl<'a> Site<'a> {
             server.metric("forecast_training_seconds_total", &[]) > 0.0
         });
         for verb in ["filter", "prioritize"] {
-            self.time_calls(&server, verb, 10, 1000, ", in training");
+            self.time_calls(&server, verb, 10, 600, ", in training");
         }
         assert_eq!(
             server.metric("forecast_trainings_total", &[]),
@@ -201,7 +205,7 @@ impl<'a> Site<'a> {
         for (verb, one_in, calls) in [
             ("filter", 10, 1500),
             ("prioritize", 10, 1000),
-            ("filter", 1, 500),
+            ("filter", 1, 300),
         ] {
             self.time_calls(server, verb, one_in, calls, "");
         }
