@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, de};
 
+use crate::engine::duration;
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Prometheus {
@@ -20,7 +22,7 @@ pub struct Prometheus {
     #[serde(deserialize_with = "timeout")]
     pub timeout: Duration,
     /// How much of the past to read at start. History holds a week at most.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "duration::deserialize")]
     pub backfill: Duration,
     /// The label that names the node in the answers to the node queries.
     pub node_label: String,
@@ -28,7 +30,7 @@ pub struct Prometheus {
 }
 
 fn timeout<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
-    let timeout: Duration = humantime_serde::deserialize(input)?;
+    let timeout: Duration = duration::deserialize(input)?;
     match (1.0..=3600.0).contains(&timeout.as_secs_f64()) {
         true => Ok(timeout),
         false => Err(de::Error::custom("must be from 1s to 1h")),

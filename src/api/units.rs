@@ -1,6 +1,6 @@
-//! Quantities and durations in custom resources, and durations in flags.
+//! Quantities and durations in custom resources.
 //!
-//! In a resource they stay text until they are used, so that one bad value costs only its own object.
+//! They stay text until they are used, so that one bad value costs only its own object.
 
 use std::borrow::Cow;
 
@@ -10,8 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
 use super::quantity;
-
-const TEN_YEARS: f64 = 3652.5 * 86_400.0;
+use crate::engine::duration;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Amount(#[serde(deserialize_with = "text_or_number")] pub String);
@@ -31,23 +30,8 @@ pub struct Span(#[serde(deserialize_with = "text_or_number")] pub String);
 
 impl Span {
     pub fn seconds(&self, field: &str) -> anyhow::Result<f64> {
-        duration(&self.0).map_err(|cause| anyhow!("{field}: {cause}"))
+        duration::seconds(&self.0).map_err(|cause| anyhow!("{field}: {cause}"))
     }
-}
-
-/// In seconds.
-pub fn duration(text: &str) -> anyhow::Result<f64> {
-    // humantime refuses fractions that are finer than a nanosecond, as programs print them.
-    let units = [("s", 1.0), ("m", 60.0), ("h", 3600.0)];
-    let scaled = |(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale);
-    let seconds = (units.into_iter().find_map(scaled))
-        .or_else(|| Some(humantime::parse_duration(text).ok()?.as_secs_f64()))
-        .ok_or_else(|| anyhow!("{text:?} is not a duration such as 90s or 1h30m"))?;
-    ensure!(
-        (0.0..=TEN_YEARS).contains(&seconds),
-        "{text} is not from 0 to 10 years"
-    );
-    Ok(seconds)
 }
 
 fn text_or_number<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
@@ -93,12 +77,23 @@ mod tests {
             ("1h30m", 5400.0),
             ("1.5h", 5400.0),
             ("250ms", 0.25),
+            ("1 hour 30 min", 5400.0),
             ("2d", 172_800.0),
             ("33.333333333333336s", 100.0 / 3.0),
         ] {
             assert_eq!(seconds(text).unwrap(), expected, "{text}");
         }
-        for text in ["90", "", "-1s", "nans", "infh", "1e30s", "soon"] {
+        for text in [
+            "90",
+            "",
+            "-1s",
+            "nans",
+            "infh",
+            "1e30s",
+            "soon",
+            "1h30",
+            "18446744073709551615s1000ms",
+        ] {
             let error = seconds(text).unwrap_err().to_string();
             assert!(error.starts_with("deadline: "), "{text}: {error}");
         }

@@ -6,7 +6,7 @@ use clap::{Args, value_parser};
 use super::output::{Output, table};
 use super::replay::Replay;
 use super::report::{ReportFiles, progress};
-use crate::api::units::duration;
+use crate::engine::duration;
 use crate::engine::model::Seconds;
 use crate::sim::compare::{Comparison, Contest, Entry};
 use crate::sim::trace::DAY;
@@ -22,7 +22,7 @@ pub struct Compare {
     budget: u16,
 
     /// Replay this much before judging settings [default: 1d, or a sixth of a shorter trace]
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = duration::seconds)]
     warm_up: Option<Seconds>,
 
     /// Count everything after the warm-up, and let the peers tune on that same period

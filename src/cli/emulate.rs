@@ -13,6 +13,7 @@ use super::output::{Output, percent, table};
 use super::process::{self, LogFormat, TimeScale};
 use crate::cluster;
 use crate::emulator::{self, Report, ServicePort};
+use crate::engine::duration;
 use crate::sim::fleet::Fleet;
 use crate::sim::trace::{self, Trace, builtin};
 
@@ -48,7 +49,7 @@ pub struct Emulate {
     #[arg(long, value_name = "NAMESPACE/NAME:PORT", requires = "listen")]
     service: Option<ServicePort>,
     /// How often each node renews its lease
-    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration::parse)]
     heartbeat: Duration,
     #[command(flatten)]
     output: Output,

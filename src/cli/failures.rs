@@ -8,6 +8,7 @@ use clap::{Args, Subcommand};
 use super::output::{Output, percent, table};
 use crate::api::failure_model;
 use crate::api::reports::Status;
+use crate::engine::duration;
 use crate::engine::failure::{self, Evaluation, Risk, Settings};
 use crate::engine::model::Seconds;
 use crate::sim::trace::telemetry;
@@ -50,7 +51,7 @@ pub struct Data {
 }
 
 fn horizon(text: &str) -> anyhow::Result<Seconds> {
-    Settings::check_horizon(humantime::parse_duration(text)?).map_err(anyhow::Error::msg)
+    Settings::check_horizon(duration::parse(text)?).map_err(anyhow::Error::msg)
 }
 
 impl Failures {

@@ -14,9 +14,9 @@ use tempfile::NamedTempFile;
 use super::output::Output;
 use super::process;
 use crate::api::config::Config;
-use crate::api::units::duration;
 use crate::api::yaml;
 use crate::cluster::prometheus::{self, Prometheus, Recorded};
+use crate::engine::duration;
 use crate::engine::model::Seconds;
 
 /// As many as a trace may have.
@@ -31,10 +31,10 @@ pub struct Record {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// How far back to read
-    #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = duration::seconds)]
     last: Seconds,
     /// The time between a pod's rows
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::seconds)]
     step: Seconds,
     /// The trace to write; a name that ends in .gz is compressed
     #[arg(long, value_name = "FILE")]

@@ -8,7 +8,7 @@ use clap::Args;
 
 use super::incidents::IncidentArgs;
 use crate::api::quantity;
-use crate::api::units::duration;
+use crate::engine::duration;
 use crate::engine::model::{PerResource, Resources, Seconds};
 use crate::sim::compare::Contest;
 use crate::sim::fleet::Fleet;
@@ -42,7 +42,7 @@ pub struct Replay {
     consolidate: bool,
 
     /// How long an evicted pod serves nothing
-    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration::seconds)]
     eviction_cost: Seconds,
 
     /// Decides derived restarts and ties between nodes
@@ -58,7 +58,7 @@ pub struct Replay {
     metric_delay: Seconds,
 
     /// How long a placed pod goes unmeasured
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::seconds)]
     startup: Seconds,
 
     #[command(flatten)]
@@ -103,7 +103,7 @@ struct DeriveArgs {
     step: Option<Seconds>,
 
     /// Folders and the built-in trace: a pod's mean life, or 0s for no restarts [default: 1d]
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = duration::seconds)]
     pod_lifetime: Option<Seconds>,
 
     /// Folders: the share of its provisioned CPU that a pod requests [default: 0.2, or 0.1 for PlanetLab]
@@ -267,7 +267,7 @@ fn given_or(cpu: Option<f64>, memory: Option<f64>, default: Resources) -> Resour
 }
 
 pub fn positive_duration(text: &str) -> anyhow::Result<Seconds> {
-    let seconds = duration(text)?;
+    let seconds = duration::seconds(text)?;
     ensure!(seconds > 0.0, "must be above zero");
     Ok(seconds)
 }

@@ -20,6 +20,7 @@ use crate::cluster::snapshot::{self, Snapshot};
 use crate::cluster::state_folder::StateFolder;
 use crate::cluster::{self, Clock, Live, clock, failures, forecasts, replica, usage, watch};
 use crate::controller::{self, workflows};
+use crate::engine::duration;
 use crate::engine::{Engine, Settings, moves};
 use crate::extender::{self, Address, TlsFiles};
 
@@ -77,7 +78,7 @@ pub struct Serve {
 }
 
 fn usage_interval(text: &str) -> anyhow::Result<Duration> {
-    let interval = humantime::parse_duration(text)?;
+    let interval = duration::parse(text)?;
     let allowed = Duration::from_millis(10)..=Duration::from_secs(3600);
     ensure!(allowed.contains(&interval), "it must be from 10ms to 1h");
     Ok(interval)

@@ -10,7 +10,7 @@ use super::output::{Output, table};
 use super::replay::{Inputs, Replay};
 use super::report::ReportFiles;
 use crate::api::text::for_spreadsheet;
-use crate::api::units::duration;
+use crate::engine::duration;
 use crate::engine::model::{Resources, Seconds};
 use crate::sim::policy::Choice;
 use crate::sim::sizing;
@@ -19,7 +19,7 @@ use crate::sim::world::{Event, Outcome, Sla};
 #[derive(Args)]
 pub struct Simulate {
     /// Replay this much of the trace before counting
-    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration::seconds)]
     warm_up: Seconds,
 
     /// Write every placement, eviction and end, as CSV

@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::{Container, Pod};
 use kube::ResourceExt;
 
 use crate::api::quantity;
+use crate::engine::duration;
 use crate::engine::model::{PerResource, Resources};
 
 const DEFAULT_JOB_DURATION: Duration = Duration::from_secs(60);
@@ -31,14 +32,14 @@ impl Behaviour {
     pub fn of(pod: &Pod) -> Self {
         let restart_policy = pod.spec.as_ref().and_then(|s| s.restart_policy.as_deref());
         let in_job = pod.owner_references().iter().any(|o| o.kind == "Job");
-        let duration = annotation(pod, "duration", humantime::parse_duration)
-            .or(in_job.then_some(DEFAULT_JOB_DURATION));
+        let duration =
+            annotation(pod, "duration", duration::parse).or(in_job.then_some(DEFAULT_JOB_DURATION));
         Self {
             workload: annotation(pod, "workload", str::parse).unwrap_or_else(|| owner_name(pod)),
             requests: steady_containers(pod).map(requests).sum(),
             fixed_use: PerResource::from_fn(|resource| annotation(pod, resource.name(), amount)),
             containers: steady_containers(pod).map(|c| c.name.clone()).collect(),
-            startup: annotation(pod, "startup", humantime::parse_duration).unwrap_or_default(),
+            startup: annotation(pod, "startup", duration::parse).unwrap_or_default(),
             duration: duration.filter(|_| restart_policy != Some("Always")),
             exit_code: annotation(pod, "exit-code", str::parse).unwrap_or(0),
         }

@@ -5,6 +5,7 @@
 //! same entry points.
 
 pub mod batch;
+pub mod duration;
 pub mod failure;
 pub mod forecast;
 pub mod fuzzy;

@@ -4,11 +4,11 @@ use std::fs;
 
 use plimsoll::api::config::Config;
 use plimsoll::api::manifests::{self, Spec};
-use plimsoll::api::{graphs, quantity, units, yaml};
+use plimsoll::api::{graphs, quantity, yaml};
 use plimsoll::cluster::{Clock, Live, convert, usage};
 use plimsoll::engine::batch::{Graph, Planner, Problem, Solver};
 use plimsoll::engine::model::{GIB, Node, Resources};
-use plimsoll::engine::{Engine, Settings};
+use plimsoll::engine::{Engine, Settings, duration};
 use plimsoll::extender::verbs;
 use plimsoll::sim::fleet::Fleet;
 use plimsoll::sim::trace::{Options, Trace};
@@ -247,9 +247,9 @@ proptest! {
         text in prop_oneof![pieces(), "((18446744073709551615|1000000000|[0-9.]{1,12}) ?(ns|ms|µs|s|m|h|d|y)){1,3}"],
         [hours, minutes]: [u8; 2],
     ) {
-        prop_assert!(units::duration(&text).map_or(true, |it| (0.0..3.2e8).contains(&it)));
+        prop_assert!(duration::seconds(&text).map_or(true, |it| (0.0..3.2e8).contains(&it)));
         let seconds = 3600.0 * f64::from(hours) + 60.0 * f64::from(minutes);
-        prop_assert_eq!(units::duration(&format!("{hours}h{minutes}m")).unwrap(), seconds);
+        prop_assert_eq!(duration::seconds(&format!("{hours}h{minutes}m")).unwrap(), seconds);
     }
 
     #[test]

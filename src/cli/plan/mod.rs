@@ -10,8 +10,8 @@ use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 
 use super::output::Output;
-use crate::api::units::duration;
 use crate::engine::batch::{self, Planner, Solver};
+use crate::engine::duration;
 use crate::engine::model::Seconds;
 use input::Input;
 use summary::Summary;
@@ -37,12 +37,12 @@ pub struct Plan {
     #[arg(long, value_enum, default_value = "profit")]
     objective: Objective,
     /// For the Workflows that have none
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = duration::seconds)]
     deadline: Option<Seconds>,
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
     /// How long the milp solver may take
-    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = duration::seconds)]
     time_limit: Seconds,
     /// Also draw the plan as a Gantt chart
     #[arg(long, value_name = "FILE.html")]

@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::cli::output::{Output, table};
 use crate::engine::batch::instances::Shape;
 use crate::engine::batch::{Outcome, Planner, Problem, Solver, profit_bound};
+use crate::engine::duration;
 
 const SIZES: [(usize, usize); 2] = [(30, 100), (60, 220)];
 /// The weights of profit and backlog.
@@ -32,7 +33,7 @@ pub struct EdgeSuppliers {
     #[arg(long, value_name = "N", default_value_t = 0)]
     backlog: u32,
     /// Also run HiGHS for this long on each instance, and use its bound; needs the milp feature
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, conflicts_with = "backlog")]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, conflicts_with = "backlog")]
     highs: Option<Duration>,
     #[command(flatten)]
     output: Output,

@@ -66,7 +66,7 @@ impl Chooser for Cheapest<'_> {
             let is_paid = |period| match &own {
                 Some(own) => {
                     let key = (slot.supplier, period);
-                    own.contains(&key) || need.workflow.prepaid.contains(&key)
+                    own.binary_search(&key).is_ok() || need.workflow.prepaid.contains(&key)
                 }
                 None => {
                     draft.ledgers[slot.supplier].is_paid(period)

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use super::ledger::{Ledger, Room};
 use super::need::{Chooser, Need, Offer};
-use super::problem::{Booking, HOUR, INSTANT, MOST_PERIODS, Problem, Usage};
+use super::problem::{Booking, HOUR, INSTANT, Problem, Usage};
 use super::slots::{self, Slot};
 use super::{Assignment, Plan, Refusal};
 use crate::engine::model::Seconds;
@@ -159,10 +159,8 @@ impl<'a> Draft<'a> {
             is_backlog: assignment.is_backlog,
         };
         self.cost += self.ledgers[assignment.supplier].enter(&booking, sign);
-        // A booking is entered in each of its periods, and they may be thousands.
-        let periods =
-            (booking.end - booking.start) / self.problem.suppliers[assignment.supplier].period;
-        self.spend(2 + (periods as usize).min(MOST_PERIODS) / 16);
+        let supplier = &self.problem.suppliers[assignment.supplier];
+        self.spend(2 + supplier.period_effort(booking.end - booking.start));
     }
 
     /// Books the shards that the workflow still lacks, all to end by `due`, and admits it.
@@ -256,7 +254,7 @@ impl<'a> Draft<'a> {
         score.ends += weight * end;
     }
 
-    /// The suppliers and periods in which the workflow runs, but for those that it has paid.
+    /// The suppliers and periods in which the workflow runs, in order, but for those that it has paid.
     pub fn periods_of(&self, workflow: usize) -> Vec<(usize, usize)> {
         let mut periods = Vec::new();
         for it in &self.assignments[workflow] {

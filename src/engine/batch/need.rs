@@ -99,6 +99,7 @@ impl<'a> Need<'a> {
         draft.spend(1);
         let mut room =
             draft.ledgers[index].room(self.task, self.workflow.complaint_rate, starts)?;
+        draft.spend(supplier.period_effort(room.end - room.start));
         room.shards = room.shards.min(self.shards);
         let work = self.task.shard_work() * f64::from(room.shards);
         let transfers = self.arrivals.get(index).map_or(0.0, |it| it.1);

@@ -125,6 +125,11 @@ impl Supplier {
         (self.period_at(start)..).map_while(overlap)
     }
 
+    /// What a pass over the periods of a span adds to a search's effort. They may be thousands.
+    pub fn period_effort(&self, span: Seconds) -> usize {
+        ((span / self.period) as usize).min(MOST_PERIODS) / 16
+    }
+
     /// The time and the price of sending data from here.
     pub fn transfer(&self, bytes: f64, to: &Self) -> (Seconds, f64) {
         (

@@ -8,6 +8,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use super::BUILT_IN;
+use crate::engine::duration;
 use crate::engine::model::Seconds;
 use crate::engine::rehouse::Planner;
 use crate::engine::settings::within;
@@ -60,7 +61,7 @@ impl Settings {
 }
 
 fn horizon<'de, D: Deserializer<'de>>(input: D) -> Result<Seconds, D::Error> {
-    Settings::check_horizon(humantime_serde::deserialize(input)?).map_err(Error::custom)
+    Settings::check_horizon(duration::deserialize(input)?).map_err(Error::custom)
 }
 
 fn probability<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Selection;
 use super::book::MEMORY_COOL_DOWN;
+use crate::engine::duration;
 use crate::engine::model::{Labels, Seconds};
 use crate::engine::settings::within;
 
@@ -107,5 +108,5 @@ fn risk<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
 }
 
 fn span<'de, D: Deserializer<'de>>(input: D) -> Result<Seconds, D::Error> {
-    humantime_serde::deserialize(input).map(|span: Duration| span.as_secs_f64())
+    duration::deserialize(input).map(|span: Duration| span.as_secs_f64())
 }

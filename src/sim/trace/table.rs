@@ -50,15 +50,18 @@ impl<R: Read> Read for Lines<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let read = self.text.read(buffer)?;
-            let mut kept = 0;
-            for index in 0..read {
-                let byte = buffer[index];
-                let ends_line = matches!(byte, b'\r' | b'\n');
-                buffer[kept] = if ends_line { b'\n' } else { byte };
-                kept += usize::from(!(self.after_return && byte == b'\n'));
-                self.after_return = byte == b'\r';
-                self.line_bytes = if ends_line { 0 } else { self.line_bytes + 1 };
+            let mut kept = read;
+            if self.after_return || buffer[..read].contains(&b'\r') {
+                kept = 0;
+                for index in 0..read {
+                    let byte = buffer[index];
+                    buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
+                    kept += usize::from(!(self.after_return && byte == b'\n'));
+                    self.after_return = byte == b'\r';
+                }
             }
+            let open_line = buffer[..kept].iter().rev().position(|&byte| byte == b'\n');
+            self.line_bytes = open_line.unwrap_or(self.line_bytes + kept);
             if self.line_bytes > MAX_LINE_BYTES {
                 return Err(io::Error::other("a line is longer than 64 KiB"));
             }
