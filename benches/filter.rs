@@ -75,6 +75,13 @@ fn main() -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Zero except on Linux.
+fn thread_cpu() -> Duration {
+    let counts = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap_or_default();
+    let nanoseconds = counts.split(' ').next().and_then(|it| it.parse().ok());
+    Duration::from_nanos(nanoseconds.unwrap_or(0))
+}
+
 fn rest(_: &Live) -> anyhow::Result<()> {
     std::thread::sleep(Duration::from_millis(50));
     Ok(())
@@ -109,11 +116,12 @@ impl Cluster {
             start.elapsed()
         );
         round(&live)?;
-        let start = Instant::now();
+        let (start, cpu) = (Instant::now(), thread_cpu());
         worker.round();
+        let cpu = thread_cpu() - cpu;
         let (time, nodes) = (start.elapsed(), live.status().nodes);
         let count = nodes.iter().filter(|it| it.forecast.is_some()).count();
-        println!("  forecasts    {time:.2?} for {count} nodes");
+        println!("  forecasts    {time:.2?} ({cpu:.2?} of CPU) for {count} nodes");
         Ok(())
     }
 

@@ -246,6 +246,12 @@ fn serve_starts_with_the_past_survives_faults_and_forecasts() {
     stage.plimsoll = stage.cluster.serve(&options);
     let server = &stage.plimsoll;
     await_count(server, "backfills_total", "failed");
+    gate.lock().fault = Some(Fault::Partial);
+    wait_until("the backfill to refuse a partial answer", || {
+        let refuses =
+            |it: &str| it.contains("cannot read the past") && it.contains("partial answer");
+        server.process.log().lines().any(refuses)
+    });
     gate.lock().fault = None;
     await_count(server, "backfills_total", "ok");
     stage.settle();
@@ -272,11 +278,14 @@ fn serve_starts_with_the_past_survives_faults_and_forecasts() {
     has_logged("is the token expired");
     fs::write(&token, "second").unwrap();
     stage.settle();
-    gate.lock().fault = Some(Fault::Partial);
+    for fault in [Fault::Partial, Fault::Down] {
+        gate.lock().fault = Some(fault);
+        wait_until("usage to go stale", || stage.used("cpu") == [None, None]);
+        gate.lock().fault = None;
+        stage.settle();
+    }
     has_logged("partial answer: a store is unreachable");
-    wait_until("usage to go stale", || stage.used("cpu") == [None, None]);
-    gate.lock().fault = None;
-    stage.settle();
+    has_logged("502 Bad Gateway; check that it is up");
     assert!(!server.process.log().contains("second"));
     // The gap and the NaNs are unknown, and nothing reads as low usage.
     for (resource, amount, unknown) in [
@@ -431,9 +440,14 @@ fn a_recording_can_be_compared_and_forecast() {
     );
     assert!(error(7) < 0.5 * error(0), "{models}");
 
-    let (_gate, guarded) = prometheus.gate("unknown");
+    let (gate, guarded) = prometheus.gate("unknown");
+    let settings = json!({"bearerTokenFile": sandbox.write("token", "known"), "headers": {"X-Scope-OrgID": "team"}});
+    let config = flag(
+        "config",
+        &sandbox.write("config.json", json!({"prometheus": settings}).to_string()),
+    );
     let fails_with = |url: &str, cause: &str| {
-        let output = record(url, &[]);
+        let output = record(url, &[&config]);
         let errors = String::from_utf8_lossy(&output.stderr);
         assert!(
             !output.status.success() && errors.contains(cause),
@@ -442,6 +456,9 @@ fn a_recording_can_be_compared_and_forecast() {
         assert_eq!(fs::read_to_string(&trace).unwrap(), text);
     };
     fails_with(&guarded, "refused the credentials");
+    gate.lock().token = "known".into();
+    gate.lock().fault = Some(Fault::Partial);
+    fails_with(&guarded, "partial answer: a store is unreachable");
     fails_with(&format!("{url}/wrong"), "the URL's path");
     fails_with("prometheus:9090", "must look like http://");
     prometheus.process.kill();

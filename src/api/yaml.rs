@@ -60,7 +60,9 @@ fn in_words(error: Error) -> anyhow::Error {
     };
     let limit = match breach {
         BudgetBreach::Depth { .. } => "is nested more than 64 deep",
-        BudgetBreach::Nodes { .. } => "has over 4 million keys and values",
+        BudgetBreach::Nodes { .. } | BudgetBreach::Documents { .. } => {
+            "has over 4 million keys and values"
+        }
         BudgetBreach::ScalarBytes { .. } => "expands to over 64 MiB of text",
         _ => return error.into(),
     };

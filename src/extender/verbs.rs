@@ -227,6 +227,7 @@ impl<'a> Call<'a> {
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
     use serde_json::{Value, json};
 
     use super::*;
@@ -298,6 +299,17 @@ mod tests {
             serde_json::from_slice(&filter(&hot_and_cool().listed(), call.as_bytes()).unwrap())
                 .unwrap();
         assert_eq!(answer["NodeNames"].as_array().unwrap().len(), 1);
+    }
+
+    #[tokio::test]
+    async fn a_large_body_waits_for_a_turn_and_a_small_one_does_not() {
+        let read = |bytes: u64| read(vec![b' '; bytes as usize].into()).now_or_never();
+        let mut held: Vec<_> = (0..4).map(|_| read(SMALL_BYTES + 1)).collect();
+        assert!(held.iter().all(|it| matches!(it, Some(Ok(_)))));
+        assert!(read(SMALL_BYTES + 1).is_none());
+        assert!(matches!(read(SMALL_BYTES), Some(Ok(_))));
+        held.pop();
+        assert!(matches!(read(SMALL_BYTES + 1), Some(Ok(_))));
     }
 
     #[test]
