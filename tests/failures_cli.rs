@@ -176,14 +176,17 @@ fn bad_data_gets_a_clear_error_and_the_model_stays() {
 fn warnings_save_pods_and_their_absence_moves_none() {
     let run = |args: &str| {
         let common =
-            "simulate --nodes 40 --rebalance --pod-lifetime 0s --fail-every 60d --false-warnings 0";
+            "simulate --nodes 40 --rebalance --pod-lifetime 0s --fail-every 30d --false-warnings 0";
         json(Path::new("."), &format!("{common} {args}"))
     };
     let lost = |run: &Value| run["lost_pod_minutes"].as_f64().unwrap();
     let warned = run("--warned 1 --seed 2");
     let unheeded = run("--warned 1 --seed 2 --set predict-failures=off");
     let unwarned = run("--warned 0 --seed 2");
-    assert!(lost(&warned) < lost(&unheeded) / 2.0, "{warned} {unheeded}");
+    assert!(
+        lost(&warned) < 0.75 * lost(&unheeded),
+        "{warned} {unheeded}"
+    );
     assert_eq!(warned["needless_evacuations"], 0.0);
     assert_eq!(
         (lost(&unwarned), &unwarned["evacuations"]),

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::engine::Engine;
 use crate::engine::model::Seconds;
 
-/// A pod is charged for a failing node as for a load of about 95%. The charge is finite, so
-/// that false alarms do not overload the other nodes.
+/// A pod is charged for a faulty node as for a load of about 95%, and for a predicted failure by
+/// its probability, so that false alarms do not overload the other nodes.
 const FAILING_SLOPE: f64 = 9.0;
 /// A smaller share of the threshold does not bear on placement.
 const NEGLIGIBLE_DOUBT: f64 = 0.1;
@@ -26,6 +26,8 @@ pub struct Health {
     pub risk: Risk,
     /// From 0 for a sound node to 1 for a failing one.
     pub doubt: f64,
+    /// While it is failing: 1 for a fault, or else the probability at its last alarm.
+    pub certainty: f64,
     /// For how many rounds on end it has raised the alarm.
     pub alarms: usize,
     last_alarm: Option<Seconds>,
@@ -43,7 +45,7 @@ pub(super) struct Tally {
 impl Health {
     /// The risk to charge a pod that takes this share of the node.
     pub fn surcharge(&self, share: f64) -> f64 {
-        FAILING_SLOPE * f64::from(self.risk.is_failing) * share
+        FAILING_SLOPE * self.certainty * share
     }
 
     pub fn count_restarts(&mut self, restarts: u32, is_oom_kill: bool) {
@@ -52,12 +54,24 @@ impl Health {
         tally.oom_kills += u32::from(is_oom_kill && restarts > 0);
     }
 
-    /// `nearness` is the risk as a share of the threshold.
-    pub(super) fn judge(&mut self, risk: Risk, nearness: f64, cool_down: Seconds, now: Seconds) {
+    pub(super) fn judge(
+        &mut self,
+        risk: Risk,
+        has_fault: bool,
+        [threshold, cool_down]: [f64; 2],
+        now: Seconds,
+    ) {
+        let certainty = risk.probability.unwrap_or(0.0).max(has_fault.into());
+        let nearness = certainty / threshold;
         let is_alarm = nearness >= 1.0;
         self.alarms = if is_alarm { self.alarms + 1 } else { 0 };
         self.last_alarm = is_alarm.then_some(now).or(self.last_alarm);
         let is_failing = (self.last_alarm).is_some_and(|at| (at..=at + cool_down).contains(&now));
+        self.certainty = match () {
+            () if is_alarm => certainty,
+            () if is_failing => self.certainty,
+            () => 0.0,
+        };
         self.doubt = match () {
             () if is_failing => 1.0,
             () if nearness >= NEGLIGIBLE_DOUBT => nearness,

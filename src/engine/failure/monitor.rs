@@ -132,8 +132,7 @@ impl Monitor {
                     let configured = readings.get(&name).into_iter().flatten();
                     row.extend(configured.map(|(signal, value)| (self.log.signal(signal), *value)));
                     let (risk, has_fault, is_kept) = self.judge(name, row, settings.horizon, now);
-                    let nearness = risk.probability.unwrap_or(0.0) / settings.evacuate_at;
-                    (state.health).judge(risk, nearness.max(has_fault.into()), cool_down, now);
+                    (state.health).judge(risk, has_fault, [settings.evacuate_at, cool_down], now);
                     has_grown |= is_kept;
                 }
             }

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// It starts out as if half of one in two warnings had come true.
-const PRIOR: [f64; 2] = [0.5, 2.0];
+/// It starts at one in twenty, which is about how often a rising SMART count is right.
+const PRIOR: [f64; 2] = [0.2, 4.0];
 /// So that one storm of false warnings, or a distant past, does not settle it for good.
 const MOST_WARNINGS: f64 = 30.0;
 const HALF_LIFE_IN_HORIZONS: f64 = 8.0;

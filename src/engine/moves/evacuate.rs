@@ -226,6 +226,12 @@ impl Engine {
             Some(target) => Ok(target),
             None => self.safest_target(pod, &self.share_of(pod, now), now),
         };
+        let certainty = self.nodes[pod.node].health.certainty;
+        let target = target.and_then(|it| {
+            (it.added <= certainty)
+                .then_some(it)
+                .ok_or(Stay::NoSaferNode)
+        });
         let entry = target.map(|target| self.draft(pod, Reason::Evacuation, 0.0, target, now));
         let entry = self.noting_volumes(uid, entry)?;
         self.open_move(entry, now);

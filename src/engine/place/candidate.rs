@@ -174,8 +174,10 @@ impl<'a> Trial<'a> {
         let (rise, share) = self.certain_rise(state);
         let memory = &state.outlook.memory;
         let runs_out = memory.now + self.demand.memory.expected.now > memory.allocatable;
+        // In a storm, the few sound nodes could not take every new pod.
+        let is_calm = !self.engine.is_evacuation_halted();
         let surcharge = state.starts.surcharge(share)
-            + state.health.surcharge(share)
+            + f64::from(is_calm) * state.health.surcharge(share)
             + if runs_out { OUT_OF_MEMORY } else { 0.0 };
         let constraints = &self.pod.constraints;
         let crowding = self.crowd.as_ref().map(|crowd| crowd.at(node, state.zone));

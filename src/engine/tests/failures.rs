@@ -106,6 +106,20 @@ fn a_failing_node_takes_a_pod_that_would_overload_the_others() {
 }
 
 #[test]
+fn in_a_storm_the_sound_nodes_are_preferred_only_while_they_are_safe() {
+    let mut watched = Watched::new(3, Mode::Off);
+    watched.set([0, 1], FAULTY);
+    watched.pass(10);
+    assert_eq!(
+        watched.cluster.story.place(&pod("small", "small", 0.5)),
+        "n2"
+    );
+    watched.cluster.story.uses("n2-0", cores(5.0));
+    watched.pass(60);
+    assert_ne!(watched.cluster.story.place(&pod("next", "next", 1.0)), "n2");
+}
+
+#[test]
 fn replicas_leave_one_at_a_time_and_a_pod_that_must_stay_is_named() {
     let mut watched = Watched::new(4, Mode::On);
     for name in ["x", "y", "z"] {
@@ -229,7 +243,7 @@ fn three_short_outages_in_a_day_are_a_fault() {
 }
 
 #[test]
-fn rising_errors_lose_their_say_when_no_failure_follows_and_win_it_back() {
+fn rising_errors_count_as_failing_only_while_they_have_been_coming_true() {
     let mut watched = Watched::new(10, Mode::Off);
     (0..10).for_each(|node| watched.report(node, "disk_errors", 5.0));
     for _ in 0..2 {
@@ -242,16 +256,17 @@ fn rising_errors_lose_their_say_when_no_failure_follows_and_win_it_back() {
         watched.pass(1);
         watched.risk(&format!("n{node}")).is_failing
     };
-    assert_eq!([0, 1, 2, 3, 4].map(|it| warn(&mut watched, it)), [true; 5]);
+    assert!(!warn(&mut watched, 9));
+    watched.set([9], DOWN);
+    watched.pass(7);
+    let nodes = [0, 1, 2, 3, 4, 5, 6, 7];
+    assert_eq!(nodes.map(|it| warn(&mut watched, it)), [true; 8]);
     assert!(watched.cluster.story.engine.is_evacuation_halted());
     for _ in 0..8 {
         watched.cluster.story.now += 24.0 * HOUR;
         watched.pass(1);
     }
-    assert!(!warn(&mut watched, 5));
-    watched.set([5], DOWN);
-    watched.pass(7);
-    assert!(warn(&mut watched, 6));
+    assert!(!warn(&mut watched, 8));
 }
 
 #[test]
@@ -262,9 +277,12 @@ fn a_node_whose_errors_always_rise_is_not_shunned_for_good() {
         watched.report(0, "disk_errors", day.into());
         watched.cluster.story.now += 24.0 * HOUR;
         watched.pass(1);
-        verdicts.push(watched.risk("n0").is_failing);
+        verdicts.push(watched.risk("n0").probability);
     }
-    assert_eq!((verdicts[2], verdicts[59]), (true, false));
+    assert!(
+        verdicts[2] > Some(0.04) && verdicts[59].unwrap() < 0.025,
+        "{verdicts:?}"
+    );
 }
 
 #[test]
