@@ -38,6 +38,8 @@ lint:
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	git grep -lE '^#!.*\b(ba)?sh$$' -- ':!*.md' ':!*.rs' | xargs shellcheck
+	mypy --strict --cache-dir /dev/null benches/commands.py
+	pyflakes3 benches/commands.py
 	.ci/check-engine-imports
 
 # The chart under helm 3 (`make test` uses the helm on PATH, or 4), and the alerts. Needs promtool.

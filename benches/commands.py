@@ -12,6 +12,7 @@ import os
 import random
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 COMMANDS = [
@@ -29,9 +30,10 @@ COMMANDS = [
     ),
 ]
 STEPS = 3 * 288
+Task = tuple[str, float, int, list[str]]
 
 
-def trace(rng, pods):
+def trace(rng: random.Random, pods: int) -> Iterator[str]:
     """Three days of workloads with a daily wave, noise and bursts. A pod lives about a day."""
     yield "time,pod,workload,cpu,memory,cpu_request,memory_request\n"
     for workload in range(pods // 4):
@@ -49,12 +51,12 @@ def trace(rng, pods):
                 yield f"{step * 300},{names},{cpu:.3f},{memory + int(50 * noise)}Mi,{requests}\n"
 
 
-def manifest(kind, name, spec):
+def manifest(kind: str, name: str, spec: object) -> str:
     head = f"---\napiVersion: plimsoll.dev/v1alpha1\nkind: {kind}\nmetadata: {{name: {name}}}"
     return f"{head}\nspec: {json.dumps(spec)}\n"
 
 
-def suppliers(rng, count, fee):
+def suppliers(rng: random.Random, count: int, fee: float) -> Iterator[str]:
     for index in range(count):
         cores, speed = rng.choice([8, 16, 32]), round(rng.uniform(0.7, 2), 2)
         price = {"perCoreHour": round(speed * rng.uniform(0.02, 0.06), 4), "perPeriod": fee * cores}
@@ -62,7 +64,7 @@ def suppliers(rng, count, fee):
         yield manifest("EdgeSupplier", f"site-{index}", spec)
 
 
-def market(rng, workflows):
+def market(rng: random.Random, workflows: int) -> Iterator[str]:
     """Chains of one to three sharded tasks, and a supplier for every ten."""
     yield from suppliers(rng, workflows // 10, 0.01)
     for index in range(workflows):
@@ -75,7 +77,7 @@ def market(rng, workflows):
         yield manifest("Workflow", f"flow-{index}", terms | {"tasks": tasks})
 
 
-def graph(rng, count):
+def graph(rng: random.Random, count: int) -> Iterator[Task]:
     """Twenty layers. Each task is its name, seconds, bytes written and parents."""
     width = count // 20
     for index in range(count):
@@ -84,7 +86,7 @@ def graph(rng, count):
         yield f"t{index}", round(rng.lognormvariate(3, 1), 2), rng.randint(1, 10**8), parents
 
 
-def wfcommons(tasks):
+def wfcommons(tasks: list[Task]) -> Iterator[str]:
     specification = {
         "tasks": [{"id": t, "parents": ps, "inputFiles": ps, "outputFiles": [t]} for t, _, _, ps in tasks],
         "files": [{"id": t, "sizeInBytes": size} for t, _, size, _ in tasks],
@@ -93,7 +95,7 @@ def wfcommons(tasks):
     yield json.dumps({"workflow": {"specification": specification, "execution": execution}}, indent=2)
 
 
-def dax(tasks):
+def dax(tasks: list[Task]) -> Iterator[str]:
     yield "<adag>\n"
     for name, seconds, size, parents in tasks:
         reads = "".join(f'<uses file="{it}" link="input"/>' for it in parents)
@@ -103,7 +105,7 @@ def dax(tasks):
     yield "</adag>\n"
 
 
-def generate(folder, scale):
+def generate(folder: Path, scale: int) -> None:
     rng = random.Random(scale)
     tasks = list(graph(rng, 1000 * scale))
     files = {
@@ -120,9 +122,10 @@ def generate(folder, scale):
             file.writelines(lines)
 
 
-def measure(command, folder):
+def measure(command: list[str], folder: Path) -> tuple[float, float]:
     """CPU seconds and MiB."""
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    assert process.stderr
     errors = process.stderr.read().decode()
     _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -130,7 +133,7 @@ def measure(command, folder):
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def main(plimsoll, root, word=""):
+def main(plimsoll: str, root: str, word: str = "") -> None:
     print("| Command | CPU s | at 10× | Ratio | MiB | at 10× |\n|---|--:|--:|--:|--:|--:|")
     for command in filter(lambda it: word in it, COMMANDS):
         results = []
@@ -139,11 +142,13 @@ def main(plimsoll, root, word=""):
             if not folder.exists():
                 generate(folder, scale)
             arguments = command.format(deadline=f"{30 * scale}m").split()
-            results.append(measure([Path(plimsoll).resolve(), *arguments], folder))
+            results.append(measure([str(Path(plimsoll).resolve()), *arguments], folder))
         (cpu, memory), (more_cpu, more_memory) = results
         times = f"{cpu:.2f} | {more_cpu:.2f} | {more_cpu / cpu:.1f}"
         print(f"| `{command.format(deadline='D')}` | {times} | {memory:.0f} | {more_memory:.0f} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:]) if len(sys.argv) > 2 else sys.exit(__doc__)
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
+    main(*sys.argv[1:])
