@@ -66,14 +66,17 @@ pub fn load_model(monitor: &mut Monitor, settings: &Settings) {
     }
 }
 
-pub fn save(live: &Live, folder: &StateFolder) {
+/// Says whether it could.
+pub fn save(live: &Live, folder: &StateFolder) -> bool {
     let bytes = encode(&live.failures.lock());
-    if let Err(error) = bytes.and_then(|bytes| folder.write(FILE, &bytes)) {
+    let written = bytes.and_then(|bytes| folder.write(FILE, &bytes));
+    if let Err(error) = &written {
         tracing::error!(
             error = format!("{error:#}"),
             "cannot save the failure history"
         );
     }
+    written.is_ok()
 }
 
 /// Runs for ever.
@@ -131,11 +134,11 @@ pub async fn keep(
             *live.failure_summary.lock() = monitor.summary();
             has_grown || has_trained
         });
-        if has_news {
+        let is_due = save_at.take_if(|at| *at <= Instant::now()).is_some();
+        let has_failed =
+            is_due && (folder.as_ref()).is_some_and(|it| !block_in_place(|| save(&live, it)));
+        if has_news || has_failed {
             save_at.get_or_insert(Instant::now() + interval * INTERVALS_A_SAVE);
-        }
-        if let (Some(folder), Some(_)) = (&folder, save_at.take_if(|at| *at <= Instant::now())) {
-            block_in_place(|| save(&live, folder));
         }
     }
 }

@@ -12,6 +12,7 @@ use super::{Live, metrics, snapshot};
 use crate::api::config::Forecasts;
 use crate::engine::forecast::{Effort, FleetForecaster, HOUR, Usage};
 use crate::engine::model::PerResource;
+use crate::engine::moves::Turns;
 
 const MODELS: &str = "models.bin";
 const MAGIC: &[u8; 8] = b"PLIMMODL";
@@ -163,17 +164,13 @@ impl<'a> Worker<'a> {
 
     fn sample(&self) -> (Vec<Usage>, Range<usize>) {
         let (mut series, now) = (Vec::new(), self.live.clock.now());
-        let (indexes, history) = {
-            let engine = self.live.engine.lock();
-            (engine.forecast_sample(), engine.closed_buckets())
-        };
-        let mut indexes = indexes.into_iter();
-        self.live.in_turns(|engine, _| {
-            let node = indexes
-                .next()
-                .map(|index| engine.measured_usage(index, now));
-            node.map(|usage| series.extend(usage)).is_some()
-        });
+        let mut engine = self.live.engine.lock();
+        let history = engine.closed_buckets();
+        for index in engine.forecast_sample() {
+            series.extend(engine.measured_usage(index, now));
+            // One node takes as long as a placement.
+            engine.pause();
+        }
         (series, history)
     }
 }

@@ -166,9 +166,9 @@ impl Monitor {
     ) -> bool {
         let (mut newly_down, mut nodes) = (0, 0);
         for node in states.map(|it| &it.node) {
-            let since = self.watches.get(&node.name).and_then(|it| it.down_since);
-            let is_new = since.is_none_or(|since| now - since <= outage::NEWLY);
-            newly_down += usize::from(node.is_down && is_new);
+            let since = || self.watches.get(&node.name).and_then(|it| it.down_since);
+            let is_new = node.is_down && since().is_none_or(|since| now - since <= outage::NEWLY);
+            newly_down += usize::from(is_new);
             nodes += usize::from(!node.is_down || is_new);
         }
         outage::is_widespread(newly_down, nodes)
