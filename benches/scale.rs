@@ -197,10 +197,9 @@ impl<'a> Site<'a> {
     }
 
     fn measure_endpoints(&mut self, server: &mut Plimsoll) {
-        assert_eq!(
-            server.metric("forecast_nodes", &[]),
-            self.cluster.nodes.len() as f64
-        );
+        wait_until("forecasts", || {
+            server.metric("forecast_nodes", &[]) == self.cluster.nodes.len() as f64
+        });
         // Together these span a round of usage.
         for (verb, one_in, calls) in [
             ("filter", 10, 1500),
