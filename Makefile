@@ -3,7 +3,7 @@
 
 # Unit, property and end-to-end tests. The last mostly wait, so several run at once.
 test:
-	e2e/get-tools.sh etcd control-plane kubectl helm prometheus
+	e2e/get-tools.sh etcd control-plane kubectl helm prometheus promtool
 	cargo test --locked -- --test-threads 4
 
 # The simulator against a real control plane. It runs alone, as its sped-up clock cannot wait for other work.

@@ -2,7 +2,7 @@
 # Makes programs available in .tools/bin, without root: from PATH, else from
 # conda-forge, else from their makers' releases, checked against the published SHA-256.
 #
-#   e2e/get-tools.sh [etcd] [control-plane] [kubectl] [helm] [prometheus]
+#   e2e/get-tools.sh [etcd] [control-plane] [kubectl] [helm] [prometheus] [promtool]
 #
 # PLIMSOLL_TOOLS names another folder. KUBERNETES_MIRROR, ETCD_MIRROR, HELM_MIRROR and
 # PROMETHEUS_MIRROR name other download sites. HELM_VERSION asks for another helm, and
@@ -30,11 +30,9 @@ describe() {
       ;;
     kubectl) package=kubernetes-client=${KUBERNETES%.*} ;;
     helm) package=kubernetes-helm=${HELM%.*} ;;
-    prometheus)
-      programs=(prometheus promtool)
-      package=prometheus
-      ;;
-    *) fail "$1 is not one of etcd, control-plane, kubectl, helm and prometheus" ;;
+    # conda-forge's package may lack promtool, so each is looked for alone.
+    prometheus | promtool) package=prometheus ;;
+    *) fail "$1 is not one of etcd, control-plane, kubectl, helm, prometheus and promtool" ;;
   esac
 }
 
@@ -99,7 +97,7 @@ from_release() {
       base=${HELM_MIRROR:-https://get.helm.sh}/helm-v$HELM-linux-$arch.tar.gz
       download_archive "$base" "$base.sha256sum"
       ;;
-    prometheus)
+    prometheus | promtool)
       base=${PROMETHEUS_MIRROR:-https://github.com/prometheus/prometheus/releases/download}/v$PROMETHEUS
       download_archive "$base/prometheus-$PROMETHEUS.linux-$arch.tar.gz" "$base/sha256sums.txt"
       ;;

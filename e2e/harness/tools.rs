@@ -18,7 +18,6 @@ pub fn tool(program: &str) -> Command {
     let path = folder.join("bin").join(program);
     if !path.exists() {
         let group = match program {
-            "promtool" => "prometheus",
             _ if program.starts_with("kube-") => "control-plane",
             _ => program,
         };
