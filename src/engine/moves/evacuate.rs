@@ -20,7 +20,7 @@ const MOST_TRIES: usize = 2 * MOST_GUESTS;
 /// How long a node is left alone once its pods have been planned for.
 const REST: Seconds = 60.0;
 
-/// Requota, for each of the nodes on which some pod must stay, one such pod.
+/// Returns, for each of the nodes on which some pod must stay, one such pod.
 pub fn evacuate(engine: &mut impl Turns, nodes: &[String], now: Seconds) -> Vec<Stuck> {
     let (mut evacuees, mut stuck) = (Vec::new(), Vec::new());
     for node in nodes {
